@@ -1,0 +1,1 @@
+"""Adapters with the interfaces of SciPy, Paddle and DiffEvoCL."""

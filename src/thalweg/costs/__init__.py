@@ -1,0 +1,1 @@
+"""Cost models: fitting, readers, calibration and the planner."""

@@ -1,0 +1,1 @@
+"""CPU, OpenCL and CUDA: buffers, builds and launches."""

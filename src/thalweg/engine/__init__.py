@@ -1,0 +1,1 @@
+"""The steppers, written once in portable C, and their binding to the host."""

@@ -1,0 +1,1 @@
+"""Evaluators: each turns a block of points into costs."""

@@ -1,0 +1,1 @@
+"""Bounds, variables, constraints and options: checked and normalised once."""

@@ -1,0 +1,1 @@
+"""The drivers behind search, minimize and line_search, and their results."""

@@ -1,0 +1,51 @@
+"""Files that Thalweg writes: replaced atomically, and marked with a format and its version."""
+
+import json
+import os
+import secrets
+from pathlib import Path
+from typing import Any
+
+StrPath = str | os.PathLike[str]
+
+MAX_DOCUMENT_BYTES = 2**31
+
+
+def write_atomically(path: StrPath, content: bytes) -> None:
+    """Replace the file, or leave it as it was: no crash or full disk leaves half of one."""
+    target = Path(path).resolve()
+    partial = target.with_name(f".{target.name}.{secrets.token_hex(4)}.partial")
+    try:
+        with partial.open("xb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(target)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def save_document(path: StrPath, kind: str, version: int, fields: dict[str, Any]) -> None:
+    """Write strict JSON that `load_document` knows by its kind, such as "result"."""
+    document = {"format": f"thalweg {kind}", "version": version, **fields}
+    write_atomically(path, (json.dumps(document, allow_nan=False) + "\n").encode())
+
+
+def load_document(path: StrPath, kind: str, newest_version: int) -> dict[str, Any]:
+    """Read what `save_document` wrote, or raise ValueError with the reason."""
+    if Path(path).stat().st_size > MAX_DOCUMENT_BYTES:
+        raise ValueError(f"{path} is over {MAX_DOCUMENT_BYTES >> 30} GiB, the limit for a {kind}.")
+    try:
+        document = json.loads(Path(path).read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"{path} is damaged, or is not a Thalweg {kind}: {error}") from None
+    if not isinstance(document, dict) or document.get("format") != f"thalweg {kind}":
+        raise ValueError(f"{path} is not a Thalweg {kind}.")
+    if document.get("version") not in range(1, newest_version + 1):
+        raise ValueError(
+            f"{path} is a {kind} of format version {document.get('version')!r}, and this release reads "
+            f"up to version {newest_version}. A newer Thalweg may open it."
+        )
+    return document
