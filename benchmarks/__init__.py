@@ -1,0 +1,1 @@
+"""Thalweg beside its peers. Run ``python -m benchmarks``."""
