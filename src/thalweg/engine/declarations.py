@@ -1,0 +1,42 @@
+"""The engine's structs and enums, read from its C sources so that each is defined once.
+
+A struct that Python reads has one field to a declaration. A field is a whole, offset, bits64, wide or real,
+another such struct, or an array of one of those with a literal length.
+"""
+
+import re
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+SOURCES = Path(__file__).parent / "c"
+
+
+@cache
+def _typedefs() -> dict[str, str]:
+    text = "".join(path.read_text(encoding="utf-8") for path in SOURCES.glob("*.[ch]"))
+    found = re.findall(r"\ntypedef (?:struct|enum) \{(.*?)\n\} (\w+);", text, re.DOTALL)
+    return {name: re.sub(r"//.*", "", body) for body, name in found}
+
+
+@cache
+def c_type(name: str, real: np.dtype, narrow: bool = False) -> np.dtype:
+    """The dtype of a C type of the engine. `narrow` is for a device without float64."""
+    wide = np.dtype("f4" if narrow else "f8")
+    plain = {"whole": "i8", "offset": "i8", "bits64": "u8", "bits32": "u4", "wide": wide, "real": real}
+    if name in plain:
+        return np.dtype(plain[name])  # type: ignore[call-overload]
+    fields = re.findall(r"(\w+) (\w+)(?:\[(\d+)\])?;", _typedefs()[name])
+    return np.dtype(
+        [(field, c_type(kind, real, narrow), (int(n),) if n else ()) for kind, field, n in fields], align=True
+    )
+
+
+@cache
+def c_enum(name: str) -> dict[str, int]:
+    """The members of a C enum of the engine."""
+    members, value = {}, -1
+    for member, given in re.findall(r"(\w+)(?: = (\d+))?", _typedefs()[name]):
+        members[member] = value = int(given) if given else value + 1
+    return members

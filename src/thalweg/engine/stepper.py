@@ -1,0 +1,156 @@
+"""A stepper's settings as the bytes that C reads, and the records that hold its problems.
+
+Each problem has one record: the stepper's state struct, and then its arrays. Records hold offsets and no
+pointers, so they may be copied to a device or to another process.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from thalweg.engine.declarations import c_type
+
+ALIGNMENT = 64
+UNLIMITED = 2**62
+
+
+class Array(NamedTuple):
+    """As the value of an `offset` setting: an array in every record, zeroed at the start."""
+
+    c_type: str
+    shape: tuple[int, ...]
+
+
+class Table(NamedTuple):
+    """As the value of an `offset` setting: read-only values that all problems share."""
+
+    c_type: str
+    values: ArrayLike
+
+
+# The fields of a settings struct. A value is a number, an Array, a Table, or the dict of a nested struct.
+Settings = dict[str, Any]
+
+
+def rules(
+    size: int,
+    *,
+    constraints: int = 0,
+    max_evaluations: int | None = None,
+    max_iterations: int | None = None,
+    target: float | None = None,
+    history_capacity: int = 0,
+) -> Settings:
+    """The Rules that begin every stepper's settings."""
+    return {
+        "size": size,
+        "constraints": constraints,
+        "max_evaluations": UNLIMITED if max_evaluations is None else min(max_evaluations, UNLIMITED),
+        "max_iterations": UNLIMITED if max_iterations is None else min(max_iterations, UNLIMITED),
+        "target": math.nan if target is None else target,
+        "best": Array("real", (size,)),
+        "history_capacity": history_capacity,
+        "history_counts": Array("whole", (history_capacity, 2)),
+        "history_costs": Array("real", (history_capacity, 2)),
+    }
+
+
+def aligned(size: int) -> int:
+    return -(-size // ALIGNMENT) * ALIGNMENT
+
+
+def aligned_zeros(size: int) -> np.ndarray:
+    """Zeroed bytes that begin on a cache line."""
+    memory = np.zeros(size + ALIGNMENT, np.uint8)
+    start = -memory.ctypes.data % ALIGNMENT
+    return memory[start : start + size]
+
+
+class Place(NamedTuple):
+    offset: int
+    dtype: np.dtype
+    shape: tuple[int, ...]
+
+
+class Stepper:
+    """The stepper `name` of the C sources, such as "line_search", with its settings laid out."""
+
+    def __init__(self, name: str, dtype: np.dtype, fields: Settings, narrow: bool = False) -> None:
+        self.name, self.dtype, self.fields, self.narrow = name, dtype, fields, narrow
+        self.c_name = name.title().replace("_", "")
+        self.state_type = c_type(f"{self.c_name}State", dtype, narrow)
+        self.record_bytes = aligned(self.state_type.itemsize)
+        self.arrays: dict[str, Place] = {}  # By the path of the setting, such as "rules.best".
+        self._table_bytes = 0
+        self._tables: list[tuple[int, np.ndarray]] = []
+        settings_type = c_type(f"{self.c_name}Settings", dtype, narrow)
+        with np.errstate(all="ignore"):
+            self.settings = np.array([self._lay_out(settings_type, fields, "")], settings_type)
+        self.tables = aligned_zeros(max(self._table_bytes, ALIGNMENT))
+        for start, values in self._tables:
+            self.tables[start : start + values.nbytes] = values.view(np.uint8)
+        self._tables.clear()
+
+    def _lay_out(self, struct: np.dtype, fields: Settings, prefix: str) -> tuple[Any, ...]:
+        names = struct.names or ()
+        if odd := fields.keys() ^ names:
+            raise AssertionError(f"C and Python disagree on the settings {prefix}{sorted(odd)}")
+        values = []
+        for name in names:
+            value = fields[name]
+            kind = type(value)
+            if kind is Array:
+                value = self._place_array(prefix + name, value)
+            elif kind is Table:
+                value = self._place_table(value)
+            elif kind is dict:
+                value = self._lay_out(struct[name], value, f"{prefix}{name}.")
+            values.append(value)
+        return tuple(values)
+
+    def _place_array(self, path: str, array: Array) -> int:
+        start, dtype = self.record_bytes, c_type(array.c_type, self.dtype, self.narrow)
+        self.arrays[path] = Place(start, dtype, array.shape)
+        self.record_bytes += aligned(math.prod(array.shape) * dtype.itemsize)
+        return start
+
+    def _place_table(self, table: Table) -> int:
+        start = self._table_bytes
+        values = np.ascontiguousarray(table.values, c_type(table.c_type, self.dtype, self.narrow)).ravel()
+        self._tables.append((start, values))
+        self._table_bytes += aligned(values.nbytes)
+        return start
+
+
+@dataclass
+class Records:
+    """The records of consecutive problems of a batch, from problem `first`."""
+
+    stepper: Stepper
+    memory: np.ndarray  # uint8[count, record_bytes]
+    first: int = 0
+
+    def __post_init__(self) -> None:
+        self.count = len(self.memory)
+        self.state = self._view(Place(0, self.stepper.state_type, ()))
+        self.ledger = self.state["ledger"]
+
+    @classmethod
+    def new(cls, stepper: Stepper, count: int = 1, first: int = 0) -> "Records":
+        records = cls(stepper, aligned_zeros(count * stepper.record_bytes).reshape(count, -1), first)
+        records.ledger["problem"] = np.arange(first, first + count)
+        return records
+
+    def array(self, path: str) -> np.ndarray:
+        """A view of one of the stepper's arrays, with a leading axis over the problems."""
+        return self._view(self.stepper.arrays[path])
+
+    def _view(self, place: Place) -> np.ndarray:
+        strides = [place.dtype.itemsize]
+        for length in reversed(place.shape):
+            strides.insert(0, strides[0] * length)
+        strides[0] = self.stepper.record_bytes
+        return np.ndarray((self.count, *place.shape), place.dtype, self.memory.data, place.offset, strides)

@@ -1,0 +1,44 @@
+"""What the user asked to have evaluated, and the interface of everything that evaluates it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol
+
+import numpy as np
+
+from thalweg.engine.host import Block
+
+
+class Evaluator(Protocol):
+    def evaluate(self, block: Block, deadline: float) -> None:
+        """Answer the block's points in order, keeping `block.answered` true even on an exception.
+
+        It may return early, with at least one answer, once `time.monotonic()` has passed the deadline.
+        """
+
+
+@dataclass(frozen=True)
+class Cost:
+    fun: Any  # Called as fun(x, *args, *row of the batch); or a Kernel.
+    example: np.ndarray  # Any point, in the shape and dtype that user code sees.
+    args: tuple[Any, ...] = ()
+    batch: tuple[np.ndarray, ...] = ()
+    names: tuple[str, ...] | None = None  # With these, user code sees x as a dict.
+    jac: Callable[..., Any] | Literal[True] | None = None
+    # Called with x alone. Returns numbers, bools or nested sequences of them: `constraint_count` in all.
+    constraints: Callable[[Any], Any] | None = None
+    constraint_count: int = 0
+    # Answers every block in place of the functions above, which then are neither compiled nor sent to workers.
+    evaluator: Evaluator | None = None
+    # Set where `fun` is known not to compile: the reason, for the plan.
+    uncompilable: str | None = None
+
+    def argument(self, point: np.ndarray) -> Any:
+        """A flat point as user code receives it: always its own copy."""
+        if self.names is not None:
+            return dict(zip(self.names, point, strict=True))
+        return point.reshape(self.example.shape).copy()
+
+    def arguments(self, problem: int) -> tuple[Any, ...]:
+        """What follows x in a call for this problem."""
+        return (*self.args, *[column[problem] for column in self.batch]) if self.batch else self.args

@@ -1,0 +1,104 @@
+"""The options that search and minimize share, and the checks that any option may need."""
+
+import math
+import numbers
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+
+Choice = TypeVar("Choice")
+
+
+def whole_number(name: str, value: Any, least: int = 1, most: float = math.inf) -> int:
+    """An option that counts something. 1e4 is fine; 1.5 and True are not."""
+    is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
+    if not (is_number and least <= value <= most and value != math.inf and value == int(value)):
+        allowed = f"of at least {least}" if most == math.inf else f"from {least} to {most:,}"
+        raise ValueError(f"{name} must be a whole number {allowed}, not {value!r}.")
+    return int(value)
+
+
+def limit(name: str, value: Any, least: int = 1) -> int | None:
+    """A limit on a count: None for none given. Infinity stands for one that is never reached."""
+    if value is None:
+        return None
+    return 2**62 if isinstance(value, float) and value == math.inf else whole_number(name, value, least)
+
+
+def real_number(name: str, value: Any, least: float = -math.inf) -> float:
+    if isinstance(value, np.ndarray) and value.ndim == 0:
+        value = value[()]
+    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not float(value) >= least:
+        allowed = "" if least == -math.inf else f" of at least {least:g}"
+        raise ValueError(f"{name} must be a number{allowed}, not {value!r}.")
+    return float(value)
+
+
+def choice(name: str, value: Any, choices: Collection[Choice]) -> Choice:
+    for option in choices:
+        if isinstance(value, str | bool | int | np.bool_) and value == option:
+            return option
+    raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; not {value!r}.")
+
+
+def function(name: str, value: Any) -> Any:
+    if not callable(value):
+        raise ValueError(f"{name} must be a function, not {value!r}.")
+    return value
+
+
+def real_dtype(value: Any) -> np.dtype:
+    """float32 or float64, which is what None means."""
+    try:
+        if (dtype := np.dtype(value)) in (np.float32, np.float64):
+            return dtype
+    except TypeError:
+        pass
+    raise ValueError(f'dtype must be "float32" or "float64", not {value!r}.')
+
+
+def extra_arguments(args: Any) -> tuple[Any, ...]:
+    """As in SciPy's minimize, anything but a tuple is one argument."""
+    return args if isinstance(args, tuple) else (args,)
+
+
+def batch_columns(batch: Any) -> tuple[np.ndarray, ...]:
+    """The arrays of `batch`, with one row for each problem; none for None."""
+    if batch is None:
+        return ()
+    if not isinstance(batch, tuple) or not batch:
+        raise ValueError("batch must be a tuple of arrays, each with one row per problem: batch=(data,).")
+    try:
+        columns = tuple(np.asarray(column) for column in batch)
+    except ValueError as error:
+        raise ValueError(f"The rows of each array in batch must have one shape: {error}") from None
+    lengths = [len(column) if column.ndim else 0 for column in columns]
+    if min(lengths) == 0 or len(set(lengths)) > 1:
+        raise ValueError(f"The arrays in batch need the same number of rows, at least 1, but have {lengths}.")
+    return columns
+
+
+@dataclass
+class RunOptions:
+    """How to run a solve, as the user spelt it. Making one checks it."""
+
+    problems: int | None = None  # The size of a batch; None for a lone problem.
+    max_evaluations: int | None = None
+    max_seconds: float | None = None
+    compile: bool | str = "auto"
+    device: str = "auto"
+    workers: Any = None
+    callback: Callable[[Any], Any] | None = None
+    progress: bool | str = "auto"
+    checkpoint: Any = None
+
+    def __post_init__(self) -> None:
+        self.max_evaluations = limit("max_evaluations", self.max_evaluations)
+        if self.max_seconds is not None:
+            self.max_seconds = real_number("max_seconds", self.max_seconds, 0)
+        self.compile = choice("compile", self.compile, ("auto", True, False))
+        self.progress = choice("progress", self.progress, ("auto", True, False))
+        if self.callback is not None:
+            function("callback", self.callback)

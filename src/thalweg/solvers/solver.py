@@ -1,0 +1,51 @@
+"""What the driver needs to know of a method: the Python half of a stepper."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+
+from thalweg.engine.stepper import Records, Settings
+
+
+class Solver(ABC):
+    """An instance holds checked options and no user code, as it may be pickled and sent to a worker."""
+
+    name: str  # Of the C stepper.
+    seed: int | None = None
+    target: float | None = None
+    max_iterations: int | None = None
+    default_max_evaluations: int | None = None  # Applies when the user gave no limit at all.
+    width: int = 1  # How many points a usual request has, for the planner.
+
+    @abstractmethod
+    def settings(self, gradient: bool, batch: bool) -> Settings:
+        """The stepper's settings, but for its rules. `gradient` says whether it may ask for exact ones.
+
+        In a batch, records should be small. No array's shape may depend on a limit.
+        """
+
+    @abstractmethod
+    def start(self, records: Records) -> None:
+        """Write starting points, if any, into zeroed records."""
+
+    @abstractmethod
+    def probes(self, problem: int) -> np.ndarray:
+        """A few points [count, size] that the cost may be called at, to check compiled code against Python.
+
+        The driver drops those that break `Cost.constraints`.
+        """
+
+    def report(self, records: Records, fields: dict[str, Any]) -> None:
+        """Add to the fields of a Result, or correct them, at any moment of a run; even before its first answer.
+
+        Each has a leading axis over the records and is not a view of them. The driver has filled in "x"
+        (flat) and "fun" with the best point seen, and "status", "nfev" and "nit". "jac" is flat too.
+        """
+
+    def finish(self, records: Records, fields: dict[str, Any]) -> None:
+        """Likewise for a lone problem, after the axis is gone: the place for "message" and "hess_inv"."""
+
+    def assist(self, records: Records, index: int) -> None:
+        """Answer a record's ASK_DRIVER request."""
+        raise NotImplementedError
