@@ -16,7 +16,7 @@ if platform.machine() == "x86_64":
 # No contraction and no fast-math, so every variant rounds alike. The engine reads neither errno nor the
 # floating-point flags, and saying so lets the compiler vectorise selects and square roots.
 FLAGS = ["-std=c11", "-O3", "-g0", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math"]
-FLAGS += ["-fno-strict-aliasing", "-fvisibility=hidden"]
+FLAGS += ["-fno-wrapv", "-fno-strict-aliasing", "-fvisibility=hidden"]
 
 
 class BuildVariants(build_ext):

@@ -15,7 +15,7 @@ SOURCES = Path(__file__).parent / "c"
 
 @cache
 def _typedefs() -> dict[str, str]:
-    text = "".join(path.read_text(encoding="utf-8") for path in SOURCES.glob("*.[ch]"))
+    text = "".join(path.read_text(encoding="utf-8") for path in SOURCES.rglob("*.[ch]"))
     found = re.findall(r"\ntypedef (?:struct|enum) \{(.*?)\n\} (\w+);", text, re.DOTALL)
     return {name: re.sub(r"//.*", "", body) for body, name in found}
 

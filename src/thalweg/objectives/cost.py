@@ -28,7 +28,7 @@ class Cost:
     # Called with x alone. Returns numbers, bools or nested sequences of them: `constraint_count` in all.
     constraints: Callable[[Any], Any] | None = None
     constraint_count: int = 0
-    # Answers every block in place of the functions above, which then are neither compiled nor sent to workers.
+    # Answers every block in place of the functions above, which then aren't compiled or sent to workers.
     evaluator: Evaluator | None = None
     # Set where `fun` is known not to compile: the reason, for the plan.
     uncompilable: str | None = None

@@ -36,13 +36,15 @@ class Solver(ABC):
         The driver drops those that break `Cost.constraints`.
         """
 
+    @abstractmethod
     def report(self, records: Records, fields: dict[str, Any]) -> None:
-        """Add to the fields of a Result, or correct them, at any moment of a run; even before its first answer.
+        """Add to the fields of a Result, or correct them, at any moment, even before the first answer.
 
         Each has a leading axis over the records and is not a view of them. The driver has filled in "x"
         (flat) and "fun" with the best point seen, and "status", "nfev" and "nit". "jac" is flat too.
         """
 
+    @abstractmethod
     def finish(self, records: Records, fields: dict[str, Any]) -> None:
         """Likewise for a lone problem, after the axis is gone: the place for "message" and "hess_inv"."""
 

@@ -5,16 +5,16 @@
 #include <time.h>
 
 #include "ledger.h"
-#if __has_include("search.h")
-#include "search.h"
+#if __has_include("search_stepper.h")
+#include "search_stepper.h"
 #define HAS_SEARCH
 #endif
-#if __has_include("minimize.h")
-#include "minimize.h"
+#if __has_include("minimize_stepper.h")
+#include "minimize_stepper.h"
 #define HAS_MINIMIZE
 #endif
-#if __has_include("line_search.h")
-#include "line_search.h"
+#if __has_include("line_search_stepper.h")
+#include "line_search_stepper.h"
 #define HAS_LINE_SEARCH
 #endif
 

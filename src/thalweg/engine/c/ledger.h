@@ -3,7 +3,7 @@
 // The ledger alone counts evaluations, enforces limits and remembers the best point, so no stepper can get
 // those wrong. A request may be answered in parts, which lets a run stop after any point and go on later.
 //
-// A stepper NAME has a NameSettings that begins with Rules, a NameState that begins with a Ledger, and
+// NAME_stepper.h has a NameSettings that begins with Rules, a NameState that begins with a Ledger, and
 //     void NAME_step(Team team, const NameSettings *settings, NameState *state)
 // which is called first on zeroed memory, and then whenever its request has been answered in full. It must
 // end in ledger_ask or ledger_stop.
