@@ -5,15 +5,32 @@ import struct
 from dataclasses import dataclass
 from functools import cache
 from importlib.util import find_spec
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from thalweg.engine.declarations import c_enum, c_type
-from thalweg.engine.stepper import Records
+from thalweg.engine.stepper import Records, address
 
 ASK_COST, ASK_GRADIENT, ASK_CONSTRAINTS, ASK_DRIVER = c_enum("Ask").values()
 
-# The start of a Ledger, from `problem` to `iterations`. Unpacking it is far quicker than indexing a dtype.
+
+class Glance(NamedTuple):
+    """The start of a Ledger. Unpacking it is far quicker than indexing a structured array."""
+
+    problem: int
+    status: int
+    kind: int
+    requested: int
+    points: int
+    values: int
+    gradients: int
+    served: int
+    granted: int
+    evaluations: int
+    iterations: int
+
+
 _LEDGER = struct.Struct("11q")
 
 
@@ -29,10 +46,27 @@ def library(dtype: np.dtype) -> ctypes.CDLL:
     engine = (_load(f"{dtype.name}_avx2") if plain is None or plain.thalweg_has_avx2() else None) or plain
     if engine is None:
         raise ImportError("Thalweg's C engine isn't built. Install the package: pip install .")
-    pointer = ctypes.c_void_p
-    engine.thalweg_run.argtypes = [pointer, ctypes.c_int64, pointer, pointer]
-    engine.thalweg_set_deadline.argtypes = [pointer, ctypes.c_double]
+    pointer, whole = ctypes.c_void_p, ctypes.c_int64
+    engine.thalweg_begin_slice.argtypes = [pointer, ctypes.c_double, whole]
+    engine.thalweg_run.argtypes = [pointer, whole, pointer, pointer]
+    engine.thalweg_evaluate.argtypes = [pointer, whole, whole, whole] + [pointer] * 5
     return engine
+
+
+@cache
+def _advance_function(name: str, dtype: np.dtype, settings_bytes: int, state_bytes: int) -> tuple[Any, Any]:
+    """A stepper's entry point, and its address."""
+    engine = library(dtype)
+    if list((ctypes.c_int64 * 2).in_dll(engine, f"thalweg_sizes_{name}")) != [settings_bytes, state_bytes]:
+        raise ImportError("Thalweg's C engine was built from other sources. Install the package again.")
+    function = getattr(engine, f"thalweg_advance_{name}")
+    function.argtypes = [ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64]
+    return function, ctypes.cast(function, ctypes.c_void_p).value
+
+
+@cache
+def _host_struct() -> Any:
+    return np.ctypeslib.as_ctypes_type(c_type("Host", np.dtype(float)))
 
 
 @dataclass(slots=True)
@@ -40,7 +74,7 @@ class Block:
     """Points of one problem that wait for answers. The arrays are views of its record."""
 
     kind: int
-    problem: int
+    problem: int  # The record's index, which is also its row in this chunk of the batch.
     points: np.ndarray  # [count, size]
     values: np.ndarray  # [count], or [count, constraints]
     gradients: np.ndarray | None  # [count, size]
@@ -54,39 +88,35 @@ class Host:
         stepper = records.stepper
         self.records = records
         self.engine = library(stepper.dtype)
-        sizes = (ctypes.c_int64 * 2).in_dll(self.engine, f"thalweg_sizes_{stepper.name}")
-        if list(sizes) != [stepper.settings.itemsize, stepper.state_type.itemsize]:
-            raise ImportError("Thalweg's C engine was built from other sources. Install the package again.")
-        self._advance = getattr(self.engine, f"thalweg_advance_{stepper.name}")
-        self._advance.argtypes = [ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64]
-
-        self._struct = np.zeros(1, c_type("Host", stepper.dtype))
-        self.address = self._struct.ctypes.data
-        self.fields = fields = self._struct[0]
-        fields["advance"] = ctypes.cast(self._advance, ctypes.c_void_p).value
-        fields["settings"] = stepper.settings.ctypes.data
-        fields["tables"] = stepper.tables.ctypes.data
-        fields["records"] = records.memory.ctypes.data
-        fields["record_bytes"] = stepper.record_bytes
-        fields["count"] = records.count
-
+        self._advance, entry = _advance_function(
+            stepper.name, stepper.dtype, stepper.settings.itemsize, stepper.state_type.itemsize
+        )
         self._bytes = records.memory.reshape(-1).data
         self._size = stepper.fields["rules"]["size"]
         self._constraints = stepper.fields["rules"]["constraints"]
+        self.struct = _host_struct()(
+            advance=entry,
+            settings=address(stepper.settings),
+            tables=address(stepper.tables),
+            records=address(records.memory),
+            record_bytes=stepper.record_bytes,
+            count=records.count,
+            size=self._size,
+        )
+        self.address = ctypes.addressof(self.struct)
 
     def advance(self, index: int, answered: int) -> None:
         """Give a record the first `answered` answers to its block. With none, this starts a new record."""
         self._advance(self.address, index, answered)
 
-    def counts(self, index: int) -> tuple[int, int]:
-        """A record's evaluations and iterations."""
-        return _LEDGER.unpack_from(self._bytes, index * self.records.stepper.record_bytes)[-2:]
+    def glance(self, index: int) -> Glance:
+        return Glance._make(_LEDGER.unpack_from(self._bytes, index * self.records.stepper.record_bytes))
 
     def block(self, index: int) -> Block | None:
         """What a started record is waiting for, or None once it has stopped."""
         stepper, memory, size = self.records.stepper, self._bytes, self._size
         start, dtype = index * stepper.record_bytes, stepper.dtype
-        problem, status, kind, _, points, values, gradients, served, count, _, _ = _LEDGER.unpack_from(
+        _, status, kind, _, points, values, gradients, served, count, _, _ = _LEDGER.unpack_from(
             memory, start
         )
         if status:
@@ -96,7 +126,7 @@ class Host:
         shape = (count, outputs) if kind == ASK_CONSTRAINTS else count
         return Block(
             kind,
-            problem,
+            index,
             np.ndarray((count, size), dtype, memory, start + points + skip * size),
             np.ndarray(shape, dtype, memory, start + values + skip * outputs),
             np.ndarray((count, size), dtype, memory, start + gradients + skip * size)

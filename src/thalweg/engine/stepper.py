@@ -4,6 +4,7 @@ Each problem has one record: the stepper's state struct, and then its arrays. Re
 pointers, so they may be copied to a device or to another process.
 """
 
+import ctypes
 import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -62,10 +63,15 @@ def aligned(size: int) -> int:
     return -(-size // ALIGNMENT) * ALIGNMENT
 
 
+def address(array: np.ndarray) -> int:
+    """Of a contiguous array that is writable and not empty. Several times quicker than `array.ctypes.data`."""
+    return ctypes.addressof(ctypes.c_char.from_buffer(array))
+
+
 def aligned_zeros(size: int) -> np.ndarray:
     """Zeroed bytes that begin on a cache line."""
     memory = np.zeros(size + ALIGNMENT, np.uint8)
-    start = -memory.ctypes.data % ALIGNMENT
+    start = -address(memory) % ALIGNMENT
     return memory[start : start + size]
 
 

@@ -1,7 +1,7 @@
 """What the user asked to have evaluated, and the interface of everything that evaluates it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, Protocol
 
 import numpy as np
@@ -17,7 +17,7 @@ class Evaluator(Protocol):
         """
 
 
-@dataclass(frozen=True)
+@dataclass
 class Cost:
     fun: Any  # Called as fun(x, *args, *row of the batch); or a Kernel.
     example: np.ndarray  # Any point, in the shape and dtype that user code sees.
@@ -42,3 +42,7 @@ class Cost:
     def arguments(self, problem: int) -> tuple[Any, ...]:
         """What follows x in a call for this problem."""
         return (*self.args, *[column[problem] for column in self.batch]) if self.batch else self.args
+
+    def rows(self, first: int, count: int) -> "Cost":
+        """The cost of a chunk of the batch, whose problems are numbered from 0."""
+        return replace(self, batch=tuple(column[first : first + count] for column in self.batch))

@@ -2,6 +2,8 @@
 
 import math
 import numbers
+import os
+import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -9,6 +11,9 @@ from typing import Any, TypeVar
 import numpy as np
 
 Choice = TypeVar("Choice")
+
+MAX_WORKERS = 1024
+_DEVICE = re.compile(r"auto|cpu|(opencl|cuda)(:[0-9]+)?")
 
 
 def whole_number(name: str, value: Any, least: int = 1, most: float = math.inf) -> int:
@@ -102,3 +107,19 @@ class RunOptions:
         self.progress = choice("progress", self.progress, ("auto", True, False))
         if self.callback is not None:
             function("callback", self.callback)
+        if not (isinstance(self.device, str) and _DEVICE.fullmatch(self.device)):
+            raise ValueError(
+                f'device must be "auto", "cpu", "opencl", "cuda", "opencl:N" or "cuda:N", not {self.device!r}.'
+            )
+        if self.workers is not None and not hasattr(self.workers, "submit"):
+            if not isinstance(self.workers, numbers.Real):
+                raise ValueError(
+                    f"workers must be a count, an Executor or a Dask Client, not {self.workers!r}."
+                )
+            self.workers = whole_number("workers", self.workers, 1, MAX_WORKERS)
+        if self.checkpoint is not None and not isinstance(self.checkpoint, str | os.PathLike):
+            raise ValueError(f"checkpoint must be a path, not {self.checkpoint!r}.")
+
+    @property
+    def wants_device(self) -> bool:
+        return self.device not in ("auto", "cpu")

@@ -3,8 +3,6 @@
 from abc import ABC, abstractmethod
 from typing import Any
 
-import numpy as np
-
 from thalweg.engine.stepper import Records, Settings
 
 
@@ -28,13 +26,6 @@ class Solver(ABC):
     @abstractmethod
     def start(self, records: Records) -> None:
         """Write starting points, if any, into zeroed records."""
-
-    @abstractmethod
-    def probes(self, problem: int) -> np.ndarray:
-        """A few points [count, size] that the cost may be called at, to check compiled code against Python.
-
-        The driver drops those that break `Cost.constraints`.
-        """
 
     @abstractmethod
     def report(self, records: Records, fields: dict[str, Any]) -> None:

@@ -20,7 +20,7 @@
 
 #define EXPORT __attribute__((visibility("default")))
 #define MAX_LANES 32
-#define WINDOW 32  // Problems that one thread keeps in flight: enough to fill lanes, few enough for the cache.
+#define MAX_WINDOW 64
 
 typedef void Function(const real *x, const whole *problem, real *values, real *gradient, int32_t *raised,
                       void *data, void *scratch);
@@ -30,6 +30,8 @@ typedef struct {
     whole address;
     whole data;
     whole lanes;
+    whole outputs;
+    whole grain;  // Points that a thread takes at a time.
 } Native;
 
 // Why thalweg_run returned. All but the first concern the record Host.culprit.
@@ -47,17 +49,17 @@ typedef struct {
     whole records;
     whole record_bytes;
     whole count;
-    whole batch;
-    whole threads;
-    whole grain;  // Points that a thread takes at a time: a multiple of MAX_LANES, or of the lanes in use.
+    whole size;
+    whole window;  // In a batch, the problems that a thread keeps in flight; else 0.
     whole each_iteration;
     Native natives[6];  // By 2 * kind of request + (a lone point).
     wide deadline;
-    // The rest is zeroed before each slice, and changed atomically during it.
+    // Threads share the rest through atomic operations.
     whole pause;
     whole culprit;
     whole next_record;
     whole total;
+    whole grain;
     whole remaining;
     whole finished;
     whole closing;
@@ -114,66 +116,91 @@ static void pause_for(Host *host, whole reason, whole index) {
     if (SWAP(pause, &none, reason)) host->culprit = index;
 }
 
-// Points of one kind, from any problems, that wait for a call of the evaluator.
-typedef struct {
-    whole count;
-    whole index[MAX_LANES];
-    whole row[MAX_LANES];
-} Group;
-
 // A thread's own memory.
 typedef struct {
-    real *packed;  // [size + size + outputs][MAX_LANES]
+    real *packed;  // [size + outputs + size][lanes]
     void *scratch;
 } Space;
 
-// The form depends on the request alone, so the order of a cost's sums never depends on threads or limits.
-static const Native *native_for(const Host *host, const Request *request) {
-    return &host->natives[2 * request->kind + (!host->batch && request->count == 1)];
+// Points of one kind, from any problems, that wait for a call of the evaluator.
+typedef struct {
+    const Native *native;
+    whole size;
+    whole count;
+    whole raised;  // A problem in which Python would raise, or -1.
+    whole problems[MAX_LANES];
+    const real *points[MAX_LANES];
+    real *values[MAX_LANES];
+    real *gradients[MAX_LANES];  // Null where none is asked for.
+} Group;
+
+static void open_group(Group *group, const Native *native, whole size) {
+    group->native = native;
+    group->size = size;
+    group->count = 0;
+    group->raised = -1;
 }
 
-static void evaluate_group(Host *host, Group *group, Space space) {
-    const Rules *rules = (const Rules *)host->settings;
-    const Request *any = &ledger_of(host, group->index[0])->request;
-    const Native *native = native_for(host, any);
-    const whole lanes = native->lanes, size = rules->size;
-    const whole outputs = any->kind == ASK_CONSTRAINTS ? rules->constraints : 1;
-    const bool gradient = any->kind == ASK_GRADIENT;
+static void flush_group(Group *group, Space space) {
+    const Native *native = group->native;
+    const whole lanes = native->lanes, size = group->size, outputs = native->outputs;
+    if (group->count == 0) return;
     real *x = space.packed, *values = x + size * lanes;
     real *slopes = values + outputs * lanes;  // So a program with 1 + size outputs can serve as a gradient.
-    whole problems[MAX_LANES];
     int32_t raised[MAX_LANES];
 
-    for (whole lane = 0; lane < lanes; lane++) {
-        whole k = MIN(lane, group->count - 1);  // Spare lanes repeat a point, so none is ever out of bounds.
-        const Ledger *ledger = ledger_of(host, group->index[k]);
-        const real *point = (const real *)((const char *)ledger + ledger->request.points) + group->row[k] * size;
-        for (whole j = 0; j < size; j++) x[j * lanes + lane] = point[j];
-        problems[lane] = ledger->problem;
+    // Spare lanes repeat a point, so none is ever out of bounds.
+    for (whole lane = group->count; lane < lanes; lane++) {
+        group->points[lane] = group->points[0];
+        group->problems[lane] = group->problems[0];
     }
-    ((Function *)native->address)(x, problems, values, slopes, raised, (void *)native->data, space.scratch);
+    for (whole lane = 0; lane < lanes; lane++) {
+        const real *point = group->points[lane];
+        for (whole j = 0; j < size; j++) x[j * lanes + lane] = point[j];
+    }
+    ((Function *)native->address)(x, group->problems, values, slopes, raised, (void *)native->data, space.scratch);
     for (whole lane = 0; lane < group->count; lane++) {
-        Ledger *ledger = ledger_of(host, group->index[lane]);
-        real *to = (real *)((char *)ledger + ledger->request.values) + group->row[lane] * outputs;
-        for (whole j = 0; j < outputs; j++) to[j] = values[j * lanes + lane];
-        if (gradient) {
-            to = (real *)((char *)ledger + ledger->request.gradients) + group->row[lane] * size;
-            for (whole j = 0; j < size; j++) to[j] = slopes[j * lanes + lane];
+        for (whole j = 0; j < outputs; j++) group->values[lane][j] = values[j * lanes + lane];
+        if (group->gradients[lane]) {
+            for (whole j = 0; j < size; j++) group->gradients[lane][j] = slopes[j * lanes + lane];
         }
-        if (raised[lane]) pause_for(host, RAISED, group->index[lane]);
+        if (raised[lane]) group->raised = group->problems[lane];
     }
     group->count = 0;
 }
 
-// Add granted points [first, last) of a record to the group, which is evaluated whenever it is full.
-static void enqueue(Host *host, Group *group, Space space, whole index, whole first, whole last) {
-    const Ledger *ledger = ledger_of(host, index);
-    const whole lanes = native_for(host, &ledger->request)->lanes;
-    for (whole i = first; i < last; i++) {
-        group->index[group->count] = index;
-        group->row[group->count] = ledger->served + i;
-        if (++group->count == lanes) evaluate_group(host, group, space);
+// Add rows of one problem to the group, which is evaluated whenever it is full.
+static void add_rows(Group *group, Space space, whole problem, whole count, const real *points, real *values,
+                     real *gradients) {
+    for (whole i = 0; i < count; i++) {
+        whole lane = group->count++;
+        group->problems[lane] = problem;
+        group->points[lane] = points + i * group->size;
+        group->values[lane] = values + i * group->native->outputs;
+        group->gradients[lane] = gradients ? gradients + i * group->size : 0;
+        if (group->count == group->native->lanes) flush_group(group, space);
     }
+}
+
+// Add granted points of a record, from its `first`.
+static void add_granted(const Host *host, Group *group, Space space, whole index, whole first, whole count) {
+    const Ledger *ledger = ledger_of(host, index);
+    const Request *request = &ledger->request;
+    const Team team = {(char *)ledger, 0, 0};
+    const whole row = ledger->served + first;
+    add_rows(group, space, index, count, ARRAY(real, request->points) + row * group->size,
+             ARRAY(real, request->values) + row * group->native->outputs,
+             request->kind == ASK_GRADIENT ? ARRAY(real, request->gradients) + row * group->size : 0);
+}
+
+static void close_group(Host *host, Group *group, Space space) {
+    flush_group(group, space);
+    if (group->raised >= 0) pause_for(host, RAISED, group->raised);
+}
+
+// The form depends on the request alone, so the order of a cost's sums never depends on threads or limits.
+static const Native *native_for(const Host *host, const Request *request) {
+    return &host->natives[2 * request->kind + (!host->window && request->count == 1)];
 }
 
 static bool can_serve(Host *host, whole index) {
@@ -186,15 +213,16 @@ static bool can_serve(Host *host, whole index) {
 // Claim and evaluate one grain of a lone problem's request. A claim counts down, and the total is read only
 // after it has succeeded, so a thread that slept through the end of a request can't act on a stale one.
 static bool take_grain(Host *host, Space space) {
-    whole remaining = LOAD(remaining);
+    whole remaining = LOAD(remaining), count;
     do {
         if (remaining == 0) return false;
-    } while (!SWAP(remaining, &remaining, MAX(remaining - host->grain, 0)));
-    whole first = host->total - remaining, count = MIN(remaining, host->grain);
+        whole grain = LOAD(grain);
+        count = MIN(remaining, grain);
+    } while (!SWAP(remaining, &remaining, remaining - count));
     Group group;
-    group.count = 0;
-    enqueue(host, &group, space, 0, first, first + count);
-    if (group.count) evaluate_group(host, &group, space);
+    open_group(&group, native_for(host, &ledger_of(host, 0)->request), host->size);
+    add_granted(host, &group, space, 0, host->total - remaining, count);
+    close_group(host, &group, space);
     ADD(finished, count);
     return true;
 }
@@ -211,6 +239,7 @@ static void lead_one_problem(Host *host, Space space) {
     const whole iterations = ledger->iterations;
     while (ledger->status == RUNNING && can_serve(host, 0)) {
         host->total = ledger->granted;
+        STORE(grain, native_for(host, &ledger->request)->grain);
         STORE(finished, 0);
         STORE(remaining, host->total);
         bool pausing = false;
@@ -233,13 +262,11 @@ static void help_one_problem(Host *host, Space space) {
 
 // Each thread steps a window of problems together, and takes a new one whenever one ends.
 static void run_batch(Host *host, Space space) {
-    whole window[WINDOW], held = 0;
+    whole window[MAX_WINDOW], held = 0;
     Group groups[ASK_DRIVER];
-    for (whole kind = 0; kind < ASK_DRIVER; kind++) groups[kind].count = 0;
-    // Few problems are shared out evenly. Many fill the window, as far as a short slice allows.
-    const whole capacity = CLAMP((host->count + host->threads - 1) / host->threads, 1, host->batch);
+    for (whole kind = 0; kind < ASK_DRIVER; kind++) open_group(&groups[kind], &host->natives[2 * kind], host->size);
     do {
-        for (whole index; held < MIN(capacity, WINDOW) && (index = ADD(next_record, 1)) < host->count;) {
+        for (whole index; held < MIN(host->window, MAX_WINDOW) && (index = ADD(next_record, 1)) < host->count;) {
             ((Advance *)host->advance)(host, index, 0);
             if (ledger_of(host, index)->status == RUNNING) window[held++] = index;
         }
@@ -247,11 +274,9 @@ static void run_batch(Host *host, Space space) {
         for (whole k = 0; k < held; k++) {
             if (!can_serve(host, window[k])) return;
             const Ledger *ledger = ledger_of(host, window[k]);
-            enqueue(host, &groups[ledger->request.kind], space, window[k], 0, ledger->granted);
+            add_granted(host, &groups[ledger->request.kind], space, window[k], 0, ledger->granted);
         }
-        for (whole kind = 0; kind < ASK_DRIVER; kind++) {
-            if (groups[kind].count) evaluate_group(host, &groups[kind], space);
-        }
+        for (whole kind = 0; kind < ASK_DRIVER; kind++) close_group(host, &groups[kind], space);
         if (LOAD(pause) != PAUSED) return;
         for (whole k = held - 1; k >= 0; k--) {
             const Ledger *ledger = ledger_of(host, window[k]);
@@ -261,12 +286,27 @@ static void run_batch(Host *host, Space space) {
     } while (!should_pause(host));
 }
 
-EXPORT void thalweg_set_deadline(Host *host, double seconds) { host->deadline = now() + seconds; }
+// Evaluate rows that belong to no record. Returns whether Python would raise at any of them.
+EXPORT int thalweg_evaluate(const Native *native, whole size, whole problem, whole count, const real *points,
+                            real *values, real *gradients, real *packed, void *scratch) {
+    Space space = {packed, scratch};
+    Group group;
+    open_group(&group, native, size);
+    add_rows(&group, space, problem, count, points, values, gradients);
+    flush_group(&group, space);
+    return group.raised >= 0;
+}
+
+EXPORT void thalweg_begin_slice(Host *host, double seconds, whole each_iteration) {
+    host->deadline = now() + seconds;
+    host->each_iteration = each_iteration;
+    host->pause = host->next_record = host->remaining = host->closing = 0;
+}
 
 // Work until the deadline, a pause or the end. Every thread of a slice calls this, with its own memory.
 EXPORT void thalweg_run(Host *host, whole thread, real *packed, void *scratch) {
     Space space = {packed, scratch};
-    if (host->batch) run_batch(host, space);
+    if (host->window) run_batch(host, space);
     else if (thread == 0) lead_one_problem(host, space);
     else help_one_problem(host, space);
 }

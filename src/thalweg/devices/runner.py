@@ -1,0 +1,52 @@
+"""What the driver needs of any place where steppers run."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import NamedTuple
+
+from thalweg.compiler.program import Program
+from thalweg.engine.host import ASK_CONSTRAINTS, ASK_GRADIENT
+from thalweg.engine.stepper import Records
+
+# Answers the ASK_DRIVER request of a record.
+Assist = Callable[[Records, int], None]
+
+
+class Programs(NamedTuple):
+    """A cost's compiled parts, bound to the data of one chunk: a record's index is its row of the batch."""
+
+    cost: Program
+    constraints: Program | None = None
+    # The user's own gradient, as a program whose outputs are the value and then the gradient.
+    given_gradient: Program | None = None
+
+    def serving(self, kind: int) -> tuple[Program | None, bool]:
+        """The program that answers this kind of request, and whether to differentiate it."""
+        if kind == ASK_CONSTRAINTS:
+            return self.constraints, False
+        if kind == ASK_GRADIENT and self.given_gradient is not None:
+            return self.given_gradient, False
+        return self.cost, kind == ASK_GRADIENT
+
+
+class Raised(Exception):
+    """Python would raise at a point that record `index` waits for. Its request stands unanswered."""
+
+    def __init__(self, index: int) -> None:
+        self.index = index
+
+
+class Runner(ABC):
+    """Steps the records of one chunk, which may be new, under way or stopped."""
+
+    @abstractmethod
+    def run(self, seconds: float, each_iteration: bool) -> bool:
+        """Work for about this long, or to the end of a lone problem's iteration. Returns whether work is left."""
+
+    def fetch(self) -> None:
+        """Bring the host's records up to date, as is needed before anything reads them."""
+        return
+
+    def close(self) -> None:
+        """Free threads and buffers."""
+        return

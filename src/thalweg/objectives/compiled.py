@@ -1,0 +1,144 @@
+"""A cost as compiled programs, and the checks that hold them to what Python gives."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import numpy as np
+
+from thalweg.compiler.agreement import agrees
+from thalweg.compiler.errors import CompileError
+from thalweg.compiler.program import Program, build_program
+from thalweg.devices.cpu import MachineCode
+from thalweg.devices.runner import Programs
+from thalweg.engine.host import ASK_CONSTRAINTS, ASK_COST, Block
+from thalweg.objectives.cost import Cost
+from thalweg.objectives.python import PythonEvaluator
+
+CHECKED_POINTS = 2
+
+
+class Mismatch(Exception):
+    """Compiled code and Python disagree, so the compiled code can't be used."""
+
+
+def _value_of(fun: Callable[..., Any]) -> Callable[..., Any]:
+    def value(x: Any, *args: Any) -> Any:
+        return fun(x, *args)[0]
+
+    return value
+
+
+def _joined(fun: Callable[..., Any], jac: Callable[..., Any]) -> Callable[..., Any]:
+    def value_and_gradient(x: Any, *args: Any) -> Any:
+        return fun(x.copy(), *args), jac(x, *args)
+
+    return value_and_gradient
+
+
+def compile_cost(cost: Cost) -> tuple[Programs, CompileError | None]:
+    """Raises CompileError for the cost. One for the constraints is returned, as they may run as Python."""
+
+    def build(fun: Any, **options: Any) -> Program:
+        return build_program(fun, cost.example, names=cost.names, dtype=cost.example.dtype, **options)
+
+    data = {"args": cost.args, "batch": cost.batch}
+    programs = Programs(build(_value_of(cost.fun) if cost.jac is True else cost.fun, **data))
+    if cost.jac is not None:
+        both = build(cost.fun if cost.jac is True else _joined(cost.fun, cost.jac), vector=True, **data)
+        if both.outputs != 1 + cost.example.size:
+            raise ValueError(
+                f"The gradient has the wrong length: jac gives {both.outputs - 1} numbers, "
+                f"and x has shape {cost.example.shape}."
+            )
+        programs = programs._replace(given_gradient=both)
+    if cost.constraints is not None:
+        try:
+            programs = programs._replace(constraints=build(cost.constraints, vector=True))
+        except CompileError as error:
+            return programs, error
+    return programs, None
+
+
+def _blank_like(block: Block, count: int) -> Block:
+    points = block.points[:count]
+    gradients = None if block.gradients is None else np.empty_like(points)
+    return Block(block.kind, block.problem, points, np.empty_like(block.values[:count]), gradients)
+
+
+class CompiledCost:
+    """Evaluates with machine code where there is some, and with Python elsewhere."""
+
+    def __init__(self, cost: Cost, programs: Programs, threads: int, is_batch: bool) -> None:
+        self.cost, self.is_batch = cost, is_batch
+        self.code = MachineCode(programs, cost.example.size, threads)
+        self.python = PythonEvaluator(cost)
+        self._vetted: set[int] = set()
+        # Typical sizes, beside which the rounding of a value near zero is judged.
+        self._scales = {ASK_COST: 0.0, ASK_CONSTRAINTS: 0.0}
+        self._constraints_lone = False
+
+    def evaluate(self, block: Block, deadline: float) -> None:
+        if self.code.programs.serving(block.kind)[0] is None:
+            self.python.evaluate(block, deadline)
+            return
+        # Constraints leave blocks of any length, and always using the lanes keeps the sums in one order.
+        lone = block.gradients is not None and not self.is_batch
+        self.vet(block, lone)
+        if self.code.evaluate(block, lone):
+            self.replay(block)
+        block.answered = len(block.points)
+
+    def vet(self, block: Block, lone: bool) -> None:
+        """Before a program's first use, compare it with Python at the first points of a block."""
+        kind = ASK_CONSTRAINTS if block.kind == ASK_CONSTRAINTS else ASK_COST
+        if kind == ASK_CONSTRAINTS:
+            self._constraints_lone = lone
+        if kind not in self._vetted:
+            self._vetted.add(kind)
+            self._check(_blank_like(block, CHECKED_POINTS), kind, lone)
+
+    def _check(self, sample: Block, kind: int, lone: bool) -> None:
+        if not self.code.evaluate(sample, lone):  # Where it says that Python raises, the run will show that.
+            for point, values in zip(sample.points, sample.values, strict=True):
+                self._compare(kind, sample.problem, point, values)
+
+    def confirm(self, problem: int, x: np.ndarray, value: float) -> float:
+        """Compare an answer with Python, and return Python's cost."""
+        if ASK_CONSTRAINTS in self._vetted:
+            values = np.empty((1, self.cost.constraint_count), x.dtype)
+            sample = Block(ASK_CONSTRAINTS, problem, x[None], values, None)
+            self._check(sample, ASK_CONSTRAINTS, self._constraints_lone)
+        return self._compare(ASK_COST, problem, x, value)
+
+    def _compare(self, kind: int, problem: int, point: np.ndarray, compiled: Any) -> Any:
+        what = "constraints" if kind == ASK_CONSTRAINTS else "cost"
+        values = np.empty((1, self.cost.constraint_count) if kind == ASK_CONSTRAINTS else 1)
+        # The user asked for none of these calls, so NumPy's warnings about them would only puzzle.
+        quiet = {error: "ignore" for error, mode in np.geterr().items() if mode == "warn"}
+        try:
+            with np.errstate(**quiet):  # type: ignore[arg-type]
+                self.python.evaluate(Block(kind, problem, point[None], values, None), math.inf)
+        except Exception as error:
+            raise Mismatch(
+                f"at x = {point}, Python raised {error!r} and the compiled {what} did not"
+            ) from error
+        reference = values[0]
+        if not (kind == ASK_COST and compiled == reference) and not np.all(
+            agrees(compiled, reference, point.dtype, self._scales[kind])
+        ):
+            raise Mismatch(f"at x = {point}, the compiled {what} gave {compiled} and Python gave {reference}")
+        size = abs(reference) if kind == ASK_COST else np.abs(reference).max()
+        if size < math.inf and not 0 < self._scales[kind] < size:
+            self._scales[kind] = float(size)
+        return reference
+
+    def replay(self, block: Block) -> NoReturn:
+        """Compiled code says that Python raises in this block: let it, with the user's own traceback."""
+        self.python.evaluate(block if block.gradients is None else self._without_gradients(block), math.inf)
+        raise Mismatch("the compiled code gave up at a point where Python does not")
+
+    def _without_gradients(self, block: Block) -> Block:
+        gradients = block.gradients if self.cost.jac is not None else None
+        kind = block.kind if gradients is not None else ASK_COST
+        return Block(kind, block.problem, block.points, block.values, gradients)
