@@ -1,5 +1,6 @@
 """Files that Thalweg writes: replaced atomically, and marked with a format and its version."""
 
+import glob
 import json
 import os
 import secrets
@@ -27,6 +28,13 @@ def write_atomically(path: StrPath, content: bytes) -> None:
         partial.unlink(missing_ok=True)
 
 
+def remove_partial_files(path: Path) -> None:
+    """Clear away what a process left behind when it was killed while writing this file."""
+    target = path.resolve()
+    for partial in target.parent.glob(f".{glob.escape(target.name)}.{'[0-9a-f]' * 8}.partial"):
+        partial.unlink(missing_ok=True)
+
+
 def save_document(path: StrPath, kind: str, version: int, fields: dict[str, Any]) -> None:
     """Write strict JSON that `load_document` knows by its kind, such as "result"."""
     document = {"format": f"thalweg {kind}", "version": version, **fields}
@@ -41,6 +49,10 @@ def load_document(path: StrPath, kind: str, newest_version: int) -> dict[str, An
         document = json.loads(Path(path).read_bytes())
     except (ValueError, RecursionError) as error:
         raise ValueError(f"{path} is damaged, or is not a Thalweg {kind}: {error}") from None
+    return check_document(document, path, kind, newest_version)
+
+
+def check_document(document: Any, path: StrPath, kind: str, newest_version: int) -> dict[str, Any]:
     if not isinstance(document, dict) or document.get("format") != f"thalweg {kind}":
         raise ValueError(f"{path} is not a Thalweg {kind}.")
     if document.get("version") not in range(1, newest_version + 1):

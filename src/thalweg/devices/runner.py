@@ -41,7 +41,7 @@ class Runner(ABC):
 
     @abstractmethod
     def run(self, seconds: float, each_iteration: bool) -> bool:
-        """Work for about this long, or to the end of a lone problem's iteration. Returns whether work is left."""
+        """Work for about this long, or to a lone problem's next iteration. Returns whether work is left."""
 
     def fetch(self) -> None:
         """Bring the host's records up to date, as is needed before anything reads them."""

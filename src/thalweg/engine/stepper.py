@@ -64,7 +64,7 @@ def aligned(size: int) -> int:
 
 
 def address(array: np.ndarray) -> int:
-    """Of a contiguous array that is writable and not empty. Several times quicker than `array.ctypes.data`."""
+    """Of a contiguous array that is writable and not empty. Much quicker than `array.ctypes.data`."""
     return ctypes.addressof(ctypes.c_char.from_buffer(array))
 
 

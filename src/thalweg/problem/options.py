@@ -109,7 +109,8 @@ class RunOptions:
             function("callback", self.callback)
         if not (isinstance(self.device, str) and _DEVICE.fullmatch(self.device)):
             raise ValueError(
-                f'device must be "auto", "cpu", "opencl", "cuda", "opencl:N" or "cuda:N", not {self.device!r}.'
+                f'device must be "auto", "cpu", "opencl", "cuda", "opencl:N" or "cuda:N",'
+                f" not {self.device!r}."
             )
         if self.workers is not None and not hasattr(self.workers, "submit"):
             if not isinstance(self.workers, numbers.Real):

@@ -223,6 +223,8 @@ class BatchRun(Run):
         job = self.job
         self.pool = open_pool(self.options.workers, shared_part(job), job.cost.fun)
         for finished in spread(job, self.tally, self.pool, self.deadline):
+            if not isinstance(finished, bool):
+                raise finished.error()
             self.between_slices()
             if finished and self.callback_stops():
                 return Status.STOPPED

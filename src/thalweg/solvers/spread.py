@@ -1,0 +1,112 @@
+"""Spreads the problems of a batch over workers, each of which compiles and plans for its own machine."""
+
+import linecache
+import os
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import replace
+from time import monotonic
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from thalweg.costs.plan import Plan
+from thalweg.objectives.compiled import Mismatch
+from thalweg.objectives.cost import Cost
+from thalweg.objectives.pooled import POLL_SECONDS
+from thalweg.objectives.pools import Failure, Pool, Ticket
+from thalweg.problem.options import RunOptions
+from thalweg.solvers.job import Chunk, Job
+from thalweg.solvers.solver import Solver
+from thalweg.solvers.tally import Tally
+
+# A worker reports back this often, so that checkpoints and limits don't wait for the slowest problem.
+LEASE_SECONDS = 1.0
+PARTS_PER_WORKER = 4
+
+
+class Shared(NamedTuple):
+    solver: Solver
+    cost: Cost  # Without its batch.
+    options: RunOptions
+    python_because: str | None
+    sources: dict[str, list[str]]
+
+
+class Report(NamedTuple):
+    part: Tally
+    plan: Plan
+    unfinished: bool
+    failure: Failure | None
+
+
+def shared_part(job: Job) -> Shared:
+    """What every worker needs once."""
+    options = replace(job.options, workers=1, callback=None, checkpoint=None, progress=False)
+    # The compiler reads source, and a worker has neither this notebook's cells nor, perhaps, this script.
+    sources = {}
+    if job.plan.compiled:
+        home = getattr(getattr(job.cost.fun, "__code__", None), "co_filename", "")
+        cells = [name for name, entry in list(linecache.cache.items()) if len(entry) > 1 and entry[1] is None]
+        sources = {name: linecache.getlines(name) for name in [*cells, home]}
+    return Shared(job.solver, replace(job.cost, batch=()), options, job.plan.reason, sources)
+
+
+def _advance(shared: Shared, part: Tally, rows: tuple[np.ndarray, ...], seconds: float) -> Report:
+    """Runs in a worker."""
+    for name, lines in shared.sources.items():
+        if lines and not os.path.exists(name):
+            linecache.cache[name] = (0, None, lines, name)
+    options = replace(shared.options, problems=part.count)
+    job = Job(shared.solver, replace(shared.cost, batch=rows), options, shared.python_because)
+    if job.plan.compiled != (shared.python_because is None):
+        return Report(
+            part, job.plan, False, Failure.of(Mismatch(f"a worker can't compile it: {job.plan.reason}"))
+        )
+    chunk = Chunk(job, part.open(job.solver, job.stepper, 0, part.count), 0)
+    deadline, more, failure = monotonic() + seconds, True, None
+    try:
+        try:
+            while (more := chunk.run(min(POLL_SECONDS, deadline - monotonic()))) and monotonic() < deadline:
+                pass
+        finally:
+            chunk.runner.fetch()
+            part.store(job.solver, chunk.records, settle=True)
+            chunk.runner.close()
+        chunk.confirm(part.fields["x"], part.fields["fun"])
+    except BaseException as error:
+        failure = Failure.of(error)
+    return Report(part, job.plan, more, failure)
+
+
+def spread(job: Job, tally: Tally, pool: Pool, deadline: float) -> Iterator[bool | Failure]:
+    """Advance the tally to its end or the deadline. Yields often: whether a part has just been finished.
+
+    A worker's exception is yielded too, since a generator would turn StopIteration into another type.
+    """
+    size = max(1, min(job.plan.chunk, -(-tally.count // (PARTS_PER_WORKER * pool.size))))
+    job.plan.chunk, job.plan.workers = size, pool.size
+    waiting = deque(row for row in range(0, tally.count, size) if not tally.settled[row : row + size].all())
+    out: set[Ticket] = set()
+
+    def lease(part: Tally) -> None:
+        rows = job.cost.rows(part.first, part.count).batch
+        out.add(pool.submit(_advance, part, rows, min(LEASE_SECONDS, deadline - monotonic())))
+
+    while True:
+        while waiting and len(out) < pool.size and monotonic() < deadline:
+            row = waiting.popleft()
+            lease(tally.part(row, min(size, tally.count - row)))
+        if not out:
+            return
+        reports: dict[Ticket, Any] = pool.collect(out, POLL_SECONDS)
+        out -= reports.keys()
+        for report in reports.values():
+            tally.merge(report.part)
+            job.plan.device, job.plan.device_name = report.plan.device, report.plan.device_name
+            job.plan.threads = report.plan.threads
+        for report in reports.values():
+            if report.unfinished and report.failure is None and monotonic() < deadline:
+                lease(report.part)
+            yield report.failure or not report.unfinished
+        yield False
