@@ -16,6 +16,7 @@ from thalweg.objectives.cost import Cost
 from thalweg.objectives.python import PythonEvaluator
 
 CHECKED_POINTS = 2
+_NAMES = {ASK_COST: "cost", ASK_CONSTRAINTS: "constraints"}
 
 
 class Mismatch(Exception):
@@ -66,16 +67,22 @@ def _blank_like(block: Block, count: int) -> Block:
     return Block(block.kind, block.problem, points, np.empty_like(block.values[:count]), gradients)
 
 
+class Scales:
+    """Typical sizes, beside which the rounding of a value near zero is judged."""
+
+    cost = 0.0
+    constraints = 0.0
+
+
 class CompiledCost:
     """Evaluates with machine code where there is some, and with Python elsewhere."""
 
-    def __init__(self, cost: Cost, programs: Programs, threads: int, is_batch: bool) -> None:
+    def __init__(self, cost: Cost, programs: Programs, threads: int, is_batch: bool, scales: Scales) -> None:
         self.cost, self.is_batch = cost, is_batch
         self.code = MachineCode(programs, cost.example.size, threads)
         self.python = PythonEvaluator(cost)
         self._vetted: set[int] = set()
-        # Typical sizes, beside which the rounding of a value near zero is judged.
-        self._scales = {ASK_COST: 0.0, ASK_CONSTRAINTS: 0.0}
+        self._scales = scales
         self._constraints_lone = False
 
     def evaluate(self, block: Block, deadline: float) -> None:
@@ -96,12 +103,18 @@ class CompiledCost:
             self._constraints_lone = lone
         if kind not in self._vetted:
             self._vetted.add(kind)
-            self._check(_blank_like(block, CHECKED_POINTS), kind, lone)
+            sample = _blank_like(block, CHECKED_POINTS)
+            if self._check(sample, kind, lone):
+                # The least, because a penalty such as 1e9 would excuse any error.
+                sizes = [abs(value) for value in sample.values.ravel().tolist() if 0 < abs(value) < math.inf]
+                setattr(self._scales, _NAMES[kind], min(sizes, default=0.0))
 
-    def _check(self, sample: Block, kind: int, lone: bool) -> None:
-        if not self.code.evaluate(sample, lone):  # Where it says that Python raises, the run will show that.
-            for point, values in zip(sample.points, sample.values, strict=True):
-                self._compare(kind, sample.problem, point, values)
+    def _check(self, sample: Block, kind: int, lone: bool) -> bool:
+        if self.code.evaluate(sample, lone):
+            return False  # It says that Python raises here, and the run will show whether that is so.
+        for point, values in zip(sample.points, sample.values, strict=True):
+            self._compare(kind, sample.problem, point, values)
+        return True
 
     def confirm(self, problem: int, x: np.ndarray, value: float) -> float:
         """Compare an answer with Python, and return Python's cost."""
@@ -112,7 +125,7 @@ class CompiledCost:
         return self._compare(ASK_COST, problem, x, value)
 
     def _compare(self, kind: int, problem: int, point: np.ndarray, compiled: Any) -> Any:
-        what = "constraints" if kind == ASK_CONSTRAINTS else "cost"
+        what = _NAMES[kind]
         values = np.empty((1, self.cost.constraint_count) if kind == ASK_CONSTRAINTS else 1)
         # The user asked for none of these calls, so NumPy's warnings about them would only puzzle.
         quiet = {error: "ignore" for error, mode in np.geterr().items() if mode == "warn"}
@@ -123,14 +136,10 @@ class CompiledCost:
             raise Mismatch(
                 f"at x = {point}, Python raised {error!r} and the compiled {what} did not"
             ) from error
-        reference = values[0]
-        if not (kind == ASK_COST and compiled == reference) and not np.all(
-            agrees(compiled, reference, point.dtype, self._scales[kind])
-        ):
+        reference, scale = values[0], getattr(self._scales, what)
+        is_same = kind == ASK_COST and compiled == reference
+        if not (is_same or np.all(agrees(compiled, reference, point.dtype, scale))):
             raise Mismatch(f"at x = {point}, the compiled {what} gave {compiled} and Python gave {reference}")
-        size = abs(reference) if kind == ASK_COST else np.abs(reference).max()
-        if size < math.inf and not 0 < self._scales[kind] < size:
-            self._scales[kind] = float(size)
         return reference
 
     def replay(self, block: Block) -> NoReturn:

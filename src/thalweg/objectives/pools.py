@@ -113,7 +113,7 @@ class Ticket:
 
 
 class Pool:
-    """Any Executor. It can't address its workers, so the shared object goes to those that say they lack it."""
+    """Any Executor. Its workers can't be addressed, so the shared object goes to those that ask for it."""
 
     def __init__(self, executor: Any, shared: Any, fun: Any, size: int | None = None) -> None:
         self.executor = executor

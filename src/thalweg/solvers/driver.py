@@ -54,8 +54,10 @@ class Run:
         self.job, self.options, self.checkpoint, self.began = job, job.options, checkpoint, began
         self.deadline = math.inf if job.options.max_seconds is None else began + job.options.max_seconds
         self.tally = Tally(job.options.problems or 1, keeps_records=checkpoint is not None)
-        if checkpoint is not None:
-            checkpoint.restore(self.tally, job.stepper)
+        if checkpoint is not None and not checkpoint.restore(self.tally, job.stepper):
+            job.plan.notes += (
+                "Resumed from the population alone: another release or mode wrote the checkpoint.",
+            )
         self.progress = Progress(job.options.progress)
         self.chunk: Chunk | None = None
         self.pool: Pool | None = None
@@ -102,7 +104,7 @@ class Run:
     def save(self) -> None:
         if self.checkpoint is not None:
             self.store()
-            self.checkpoint.save(self.tally, self.job.stepper, monotonic() - self.began)
+            self.checkpoint.save(self.tally, self.job.stepper, monotonic() - self.began, self.job.scales.cost)
 
     def slice_seconds(self) -> float:
         return min(SLICE_SECONDS, self.deadline - monotonic())

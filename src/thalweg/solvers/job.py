@@ -11,7 +11,7 @@ from thalweg.devices.cpu import CpuRunner
 from thalweg.devices.runner import Programs, Raised, Runner
 from thalweg.engine.host import Host
 from thalweg.engine.stepper import Records, Stepper, rules
-from thalweg.objectives.compiled import CompiledCost, compile_cost
+from thalweg.objectives.compiled import CompiledCost, Scales, compile_cost
 from thalweg.objectives.cost import Cost, Evaluator
 from thalweg.objectives.python import PythonEvaluator
 from thalweg.objectives.stepping import EvaluatorRunner
@@ -60,6 +60,7 @@ class Job:
         self.solver, self.cost, self.options = solver, cost, options
         self.programs: Programs | None = None
         self.evaluator: Evaluator | None = cost.evaluator
+        self.scales = Scales()
         notes = self._compile(python_because or _reason_not_to_compile(cost, options))
 
         program = self.programs.cost if self.programs else None
@@ -117,7 +118,9 @@ class Chunk:
         if cost.batch:
             cost = cost.rows(row, records.count)
             programs = programs and compile_cost(cost)[0]
-        self.compiled = programs and CompiledCost(cost, programs, plan.threads, plan.problems is not None)
+        self.compiled = programs and CompiledCost(
+            cost, programs, plan.threads, plan.problems is not None, job.scales
+        )
         self.runner: Runner
         if programs is None or self.compiled is None:
             self.runner = EvaluatorRunner(records, job.evaluator or PythonEvaluator(cost), assist)

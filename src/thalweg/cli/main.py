@@ -1,0 +1,33 @@
+"""The thalweg command. Each subcommand is imported only when it is asked for."""
+
+from importlib import import_module
+from importlib.util import find_spec
+
+import click
+
+from thalweg import __version__
+
+COMMANDS = [
+    name
+    for name in ("search", "minimize", "devices", "cost", "calibrate")
+    if find_spec(f"thalweg.cli.{name}")
+]
+
+
+class LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return getattr(import_module(f"thalweg.cli.{cmd_name}"), cmd_name) if cmd_name in COMMANDS else None
+
+
+@click.group(cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="thalweg")
+def main() -> None:
+    """Find the minimum of a cost function.
+
+    \b
+    Exit codes: 0 success, 1 no success, 2 misuse,
+    130 and 143 stopped by Ctrl-C and SIGTERM.
+    """

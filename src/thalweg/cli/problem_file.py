@@ -1,0 +1,114 @@
+"""Reads a problem from the user's Python file and from flags."""
+
+import importlib.util
+import inspect
+import sys
+import traceback
+from collections.abc import Sequence
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import click
+
+USUAL_NAMES = ("cost", "objective", "loss", "fun", "f")
+
+
+class Misuse(click.ClickException):
+    exit_code = 2
+
+
+def user_traceback(error: BaseException) -> str:
+    """The traceback from the first frame that isn't ours; empty if the user's code had no part in it."""
+    frames = error.__traceback__
+    while frames is not None and _is_ours(frames.tb_frame.f_globals.get("__name__", "")):
+        frames = frames.tb_next
+    if frames is None and not isinstance(error, SyntaxError) and "In a worker" not in str(error.__cause__):
+        return ""
+    return "".join(traceback.format_exception(type(error), error, frames)).rstrip()
+
+
+def _is_ours(module: str) -> bool:
+    return module.partition(".")[0] in ("thalweg", "importlib", "contextlib")
+
+
+def _import(path: Path) -> ModuleType:
+    # As for `python FILE`, its neighbours can be imported; but its `if __name__ == "__main__"` block isn't run.
+    sys.path.insert(0, str(path.resolve().parent))
+    name = path.stem if path.stem.isidentifier() and path.stem not in sys.modules else "_thalweg_problem"
+    spec = importlib.util.spec_from_file_location(name, path)
+    if spec is None or spec.loader is None:
+        raise Misuse(f"{path} is not a Python file: its name must end in .py.")
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    try:
+        spec.loader.exec_module(module)
+    except (Exception, SystemExit) as error:
+        raise Misuse(f"{path} failed as it was imported.\n{user_traceback(error) or error}") from None
+    return module
+
+
+def _find_cost(module: ModuleType, path: Path, name: str) -> Any:
+    own = [n for n, v in vars(module).items() if inspect.isfunction(v) and v.__module__ == module.__name__]
+    listing = f"Its functions are {', '.join(own)}." if own else "It defines no function."
+    if name:
+        found: Any = module
+        for part in name.split("."):
+            if not hasattr(found, part):
+                raise Misuse(f"{path} has no {name}. {listing}")
+            found = getattr(found, part)
+        return found
+    candidates = [n for n in USUAL_NAMES if callable(getattr(module, n, None))]
+    candidates = ["cost"] if "cost" in candidates else candidates or own
+    if len(candidates) != 1:
+        raise Misuse(f"Say which function is the cost, as {path}:NAME. {listing}")
+    return getattr(module, candidates[0])
+
+
+def load_problem(target: str) -> tuple[Any, dict[str, Any]]:
+    """The cost that FILE[:FUNCTION] names, and the file's globals."""
+    file, _, name = (target, "", "") if Path(target).is_file() else target.rpartition(":")
+    path = Path(file or target)
+    if not path.is_file():
+        raise Misuse(f"There is no file {path}.")
+    if path.suffix == ".cl":
+        from thalweg import Kernel
+
+        return Kernel(path), {}
+    module = _import(path)
+    return _find_cost(module, path, name), vars(module)
+
+
+def from_file(names: dict[str, Any], name: str, default: Any = None) -> Any:
+    """A setting that the file gives, in small letters or in capitals."""
+    return names.get(name, names.get(name.upper(), default))
+
+
+def parse_numbers(flag: str, text: str) -> list[float]:
+    try:
+        return [float(part) for part in text.strip("[]() ").replace(",", " ").split()]
+    except ValueError:
+        raise Misuse(f"{flag} takes numbers, such as 1.5,0,-2; not {text!r}.") from None
+
+
+def _parse_bound(text: str) -> tuple[str, tuple[Any, ...]]:
+    name, _, ends = text.strip().rpartition("=")
+    parts = ends.split(":")
+    try:
+        low, high = (float(part) if part else None for part in parts[:2])
+    except ValueError:
+        raise Misuse(f"--bounds takes LOW:HIGH, LOW:HIGH:log or NAME=LOW:HIGH; not {text!r}.") from None
+    return name, (low, high, *parts[2:])
+
+
+def parse_bounds(flags: Sequence[str], dimension: int | None) -> Any:
+    """The `bounds` argument for flags such as "-5:5,0:1". With a dimension, one range serves every variable."""
+    parsed = [_parse_bound(text) for flag in flags for text in flag.split(",")]
+    names = [name for name, _ in parsed]
+    if any(names):
+        if not all(names) or len(set(names)) < len(names):
+            raise Misuse("In --bounds, give every variable a name of its own, or none a name.")
+        return dict(parsed)
+    bounds = [bound for _, bound in parsed]
+    if dimension is not None and len(bounds) not in (1, dimension):
+        raise Misuse(f"--bounds has {len(bounds)} ranges, for {dimension} variables.")
+    return bounds * dimension if dimension is not None and len(bounds) == 1 else bounds

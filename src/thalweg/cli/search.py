@@ -1,0 +1,64 @@
+"""thalweg search"""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+import thalweg
+from thalweg.cli.problem_file import Misuse, from_file, load_problem, parse_bounds, parse_numbers
+from thalweg.cli.solving import OUTPUT, run, shared_flags
+
+
+@click.command()
+@shared_flags
+@click.option(
+    "--dimension", "-d", type=click.IntRange(1, 10**6), metavar="N", help="Repeat one range N times."
+)
+@click.option("--x0", metavar="X,Y,...", help="A point to include at the start.")
+@click.option("--strategy", default="auto", help="auto, or a classic one such as rand1bin.")
+@click.option("--population", type=int, metavar="N", help="The number of members.")
+@click.option("--polish/--no-polish", default=True, help="Finish with L-BFGS.")
+@click.option(
+    "--agree", type=int, default=2, metavar="N", help="Restarts that must agree; 0 runs to a limit."
+)
+@click.option("--target", type=float, help="Stop at this cost or below.")
+@click.option("--seed", type=int)
+@click.option("--checkpoint", type=OUTPUT, help="Save the run here as it goes, and resume from here.")
+def search(problem: str, x0: str | None, checkpoint: Path | None, **flags: Any) -> None:
+    """Search within bounds for the global minimum of a cost.
+
+    FILE is a Python file, or an OpenCL kernel ending in .cl. FUNCTION may be left out if it is called `cost`
+    or is the only one. The file may set `bounds`, `args`, `constraints`, `integrality` and `x0`.
+
+    \b
+      thalweg search fit.py
+      thalweg search fit.py:misfit --bounds 0:10,1e-6:1:log
+      thalweg search rastrigin.py --bounds=-5:5 --dimension 10
+    """
+
+    def solve(arguments: dict[str, Any]) -> Any:
+        fun, names = load_problem(problem)
+        bounds = (
+            parse_bounds(flags["bounds"], flags["dimension"])
+            if flags["bounds"]
+            else from_file(names, "bounds")
+        )
+        if bounds is None:
+            raise Misuse(
+                "A search needs bounds: set `bounds` in the file, or give --bounds LOW:HIGH,LOW:HIGH."
+            )
+        return thalweg.search(
+            fun,
+            bounds,
+            args=from_file(names, "args", ()),
+            x0=from_file(names, "x0") if x0 is None else parse_numbers("--x0", x0),
+            constraints=from_file(names, "constraints", ()),
+            integrality=from_file(names, "integrality"),
+            agree=flags["agree"] or None,
+            checkpoint=checkpoint,
+            **{name: flags[name] for name in ("strategy", "population", "polish", "target", "seed")},
+            **arguments,
+        )
+
+    run(solve, flags)
