@@ -33,7 +33,7 @@ def _is_ours(module: str) -> bool:
 
 
 def _import(path: Path) -> ModuleType:
-    # As for `python FILE`, its neighbours can be imported; but its `if __name__ == "__main__"` block isn't run.
+    # As with `python FILE`, its neighbours can be imported; but its main block isn't run.
     sys.path.insert(0, str(path.resolve().parent))
     name = path.stem if path.stem.isidentifier() and path.stem not in sys.modules else "_thalweg_problem"
     spec = importlib.util.spec_from_file_location(name, path)
@@ -101,7 +101,7 @@ def _parse_bound(text: str) -> tuple[str, tuple[Any, ...]]:
 
 
 def parse_bounds(flags: Sequence[str], dimension: int | None) -> Any:
-    """The `bounds` argument for flags such as "-5:5,0:1". With a dimension, one range serves every variable."""
+    """The `bounds` argument for flags such as "-5:5,0:1". With a dimension, one range serves all."""
     parsed = [_parse_bound(text) for flag in flags for text in flag.split(",")]
     names = [name for name, _ in parsed]
     if any(names):

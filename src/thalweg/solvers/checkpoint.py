@@ -209,9 +209,7 @@ class Checkpoint:
             write_checkpoint(self.path, header, arrays)
         except OSError as error:
             if not self._has_warned:
-                warn(
-                    f"The checkpoint was not written ({error}). The run goes on, and the last good one stands."
-                )
+                warn(f"The checkpoint was not written ({error}). The run goes on; the last good one stands.")
             self._has_warned = True
         else:
             self._has_warned = False
