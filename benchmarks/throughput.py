@@ -171,7 +171,8 @@ def peers(cost, by_columns, bounds, pygmo_name, generations):
 
 
 def import_seconds():
-    code = "import time, numpy; t = time.perf_counter(); import thalweg; print(time.perf_counter() - t, end=' ');"
+    code = "import time, numpy; t = time.perf_counter(); import thalweg;"
+    code += "print(time.perf_counter() - t, end=' ');"
     code += "thalweg.search; import llvmlite.binding; print(time.perf_counter() - t)"
     runs = [subprocess.check_output([sys.executable, "-c", code], text=True).split() for _ in range(3)]
     return np.array(runs, float).min(axis=0)

@@ -33,7 +33,7 @@ def timed(cost, workers, **options):
 
 
 def compare(name, cost, workers, quick, **options):
-    """A whole search on one worker would take many minutes, so its time per point comes from its first 400."""
+    """One worker would take minutes over a whole search, so its time for a point comes from 400."""
     start_up = timed(cost, workers, max_evaluations=4 * workers)[0]
     alone, counted = timed(cost, None, **{**options, "max_evaluations": 20 if quick else 400})
     together, evaluations = timed(cost, workers, **({**options, "max_evaluations": 40} if quick else options))

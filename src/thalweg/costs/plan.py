@@ -12,7 +12,7 @@ class Plan:
     device_name: str = ""
     threads: int = 1
     workers: int = 0  # Processes, or the workers of an executor or a cluster.
-    team_size: int = 1  # On a device, the lanes that share a problem.
+    team_size: int = 0  # On a device, the lanes that share a problem; 0 leaves it to the device.
     problems: int | None = None  # The size of the batch.
     chunk: int = 1  # Problems in memory at once.
     gradient: str = "finite differences"  # Or "exact", or "given".

@@ -12,7 +12,7 @@ from thalweg.engine.status import Status
 from thalweg.engine.stepper import Records
 from thalweg.objectives.compiled import Mismatch
 from thalweg.objectives.cost import Cost
-from thalweg.problem.options import RunOptions, function
+from thalweg.problem.options import RunOptions
 from thalweg.solvers.job import Chunk, Job, warn
 from thalweg.solvers.progress import Progress
 from thalweg.solvers.result import Result
@@ -28,8 +28,6 @@ SLICE_SECONDS = 0.1
 
 def solve(solver: Solver, cost: Cost, options: RunOptions) -> Result:
     began = monotonic()
-    if cost.evaluator is None:
-        function("fun", cost.fun)
     checkpoint = None
     if options.checkpoint is not None:
         from thalweg.solvers.checkpoint import Checkpoint

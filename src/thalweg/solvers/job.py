@@ -15,7 +15,7 @@ from thalweg.objectives.compiled import CompiledCost, Scales, compile_cost
 from thalweg.objectives.cost import Cost, Evaluator
 from thalweg.objectives.python import PythonEvaluator
 from thalweg.objectives.stepping import EvaluatorRunner
-from thalweg.problem.options import RunOptions
+from thalweg.problem.options import RunOptions, function
 from thalweg.solvers.solver import Solver
 
 HISTORY_CAPACITY = 512
@@ -57,6 +57,8 @@ class Job:
     def __init__(
         self, solver: Solver, cost: Cost, options: RunOptions, python_because: str | None = None
     ) -> None:
+        if cost.evaluator is None:
+            function("fun", cost.fun)
         self.solver, self.cost, self.options = solver, cost, options
         self.programs: Programs | None = None
         self.evaluator: Evaluator | None = cost.evaluator
