@@ -236,12 +236,16 @@ class CostModel:
         return sorted({index for term in self._terms for index, _, _ in term})
 
     def _describe(self, point: Any) -> str:
-        return ", ".join(f"{name} = {value:.10g}" for name, value in zip(self._names, point, strict=True))
+        return ", ".join(f"{name} = {_number(value)}" for name, value in zip(self._names, point, strict=True))
 
     def _measured(self) -> str:
         assert self._evidence
         ranges = zip(self._names, self._evidence.ranges, strict=True)
-        return ", ".join(f"{name} from {low:.10g} to {high:.10g}" for name, (low, high) in ranges)
+        return ", ".join(f"{name} from {_number(low)} to {_number(high)}" for name, (low, high) in ranges)
+
+
+def _number(value: float) -> str:
+    return f"{value:.12g}" if value % 1 == 0 else f"{value:g}"
 
 
 def _finite_array(numbers: Any, name: str) -> np.ndarray:

@@ -4,6 +4,7 @@ Scores are on the scale of -2 log probability, so that a term's price can be set
 """
 
 from collections.abc import Iterator, Sequence
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -118,12 +119,19 @@ def choose_terms(columns: np.ndarray, prices: np.ndarray, values: np.ndarray) ->
     beam = search.best_extensions([()])
     best = beam[0]
     for size in range(2, min(MAX_TERMS, max(2, len(values) - 2), len(values) - 1) + 1):
-        beam = search.exchange(search.best_extensions([choice.members for choice in beam]))
+        bases = [choice.members for choice in beam] + [(CONSTANT,)] * (size == 2)
+        beam = search.exchange(search.best_extensions(bases))
         if not beam or (size > len(best.members) + 1 and beam[0].score >= best.score):
             break
         best = min(best, beam[0])
     if len(best.members) > 2:
         best = min([best, *search.restart_within(best)])
+    # The way to a good formula can lead through a longer one, so try to put one term for any two.
+    while len(best.members) > 1:
+        shorter = search.best_extensions(list(combinations(best.members, len(best.members) - 2)))
+        if not shorter or shorter[0] >= best:
+            break
+        best = shorter[0]
     return best
 
 

@@ -45,7 +45,9 @@ def _drop_summaries(table: Table) -> None:
         word = texts[position][0]
         if word.lower().rstrip(":") not in _SUMMARIES or any(word in cells for cells in texts[:position]):
             return
-        table.notes.append(f"Skipped, as a summary of the other rows: {table.rows.pop(position).place} ({word}).")
+        table.notes.append(
+            f"Skipped, as a summary of the other rows: {table.rows.pop(position).place} ({word})."
+        )
 
 
 def _rows(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
