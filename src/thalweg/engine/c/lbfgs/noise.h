@@ -1,0 +1,175 @@
+// How finely the cost can be told apart, and the steps of finite differences that follow from it.
+#ifndef THALWEG_LBFGS_NOISE_H
+#define THALWEG_LBFGS_NOISE_H
+
+#include "state.h"
+
+#define LBFGS_SAMPLES 7  // Along a line. One more repeats x.
+
+// What rounding does to a cost of this size: in the result, in x, and in the residuals of a sum of squares.
+DEVICE_FN wide lbfgs_rounding(const LbfgsNoise *noise, wide size) {
+    const wide residuals = sqrt(size) * sqrt(noise->stiffness) / 2 + REAL_EPSILON * noise->stiffness;
+    return REAL_EPSILON * size + REAL_EPSILON * (noise->leverage + residuals) + REAL_TINY;
+}
+
+DEVICE_FN void lbfgs_update_noise(Lbfgs run) {
+    const LbfgsState *state = run.state;
+    LbfgsNoise *noise = &run.state->noise;
+    const wide size = fabs(state->cost), rounding = lbfgs_rounding(noise, size);
+    noise->grain = noise->level = MAX(noise->measured, rounding);
+    if (run.settings->gradient && noise->measured <= 8 * rounding) {
+        const wide range = MAX(state->decrease, noise->stiffness);
+        noise->grain = lbfgs_rounding(noise, MIN(size, range));
+    }
+}
+
+DEVICE_FN void lbfgs_update_leverage(Lbfgs run) {
+    LBFGS_SUM(leverage, i, lbfgs_blocked(run, i, run.x[i], run.g[i]) ? 0 : fabs((wide)run.g[i] * run.x[i]));
+    run.state->noise.leverage = MIN(leverage, REAL_MAX);
+    lbfgs_update_noise(run);
+}
+
+// What was learnt at an audit says little far away, unless the cost is random.
+DEVICE_FN void lbfgs_age_noise(LbfgsState *state) {
+    LbfgsNoise *noise = &state->noise;
+    noise->stiffness = 0;
+    if (!noise->random && fabs(state->cost) < noise->measured_at) {
+        noise->measured *= fabs(state->cost) / noise->measured_at;
+        noise->measured_at = fabs(state->cost);
+    }
+}
+
+// The scale of a variable about which nothing is known.
+DEVICE_FN wide lbfgs_default_scale(Lbfgs run, whole i) {
+    const wide width = lbfgs_width(run, i);
+    return width > 0 ? MIN(width, 1) : 1;
+}
+
+// The error that noise puts into an entry of the gradient.
+DEVICE_FN wide lbfgs_gradient_error(Lbfgs run, whole i) {
+    if (run.settings->gradient) return 0;
+    const wide bend = run.state->has_bends ? fabs(LBFGS_ARRAY(real, run.settings->differences.bends)[i]) : 0;
+    return (run.state->noise.level + REAL_EPSILON * bend) / LBFGS_ARRAY(real, run.settings->differences.steps)[i];
+}
+
+// The central step h that balances noise / h against h^2 f''', taking f''' to be f'' over the variable's scale.
+DEVICE_FN wide lbfgs_balanced_step(Lbfgs run, whole i) {
+    const DifferencesSettings *settings = &run.settings->differences;
+    const wide step = LBFGS_ARRAY(real, settings->steps)[i], bend = fabs(LBFGS_ARRAY(real, settings->bends)[i]);
+    const wide level = run.state->noise.level;
+    wide scale = lbfgs_scale(run, i);
+    if (bend <= 4 * level && fabs(run.g[i]) * step <= 1000 * level) scale = MAX(scale, lbfgs_default_scale(run, i));
+    // A cost near zero is often a difference of large terms, so allow for more noise than its size suggests.
+    const wide ratio = scale / step, hidden = 1e-4 * REAL_EPSILON * MIN(run.state->decrease, bend * ratio * ratio);
+    const wide balanced = step * cbrt(ratio * (MAX(level, hidden) / MAX(bend, 4 * level)));
+    const wide least = lbfgs_span(run, i, REAL_EPSILON * REAL_EPSILON, 8);
+    return MAX(MIN(balanced, scale / 16), least);
+}
+
+DEVICE_FN wide lbfgs_difference_step(Lbfgs run, whole i) {
+    const LbfgsSettings *settings = run.settings;
+    const LbfgsState *state = run.state;
+    const wide size = fabs(LBFGS_ARRAY(real, state->differences.point)[i]), least = 4 * REAL_EPSILON * size + REAL_TINY;
+    wide step;
+    if (settings->step_kind != LBFGS_OWN_STEPS) {
+        step = LBFGS_TABLE(settings->given_steps)[i] * (settings->step_kind == LBFGS_RELATIVE_STEPS ? MAX(size, 1) : 1);
+    } else if (state->differences.kind == DIFFERENCES_FORWARD || !state->has_bends) {
+        const wide scale = MAX(size, run.floors[i]), width = lbfgs_width(run, i);
+        step = MIN(scale, width) * (state->differences.kind == DIFFERENCES_FORWARD ? LBFGS_FORWARD_STEP : LBFGS_CENTRAL_STEP);
+    } else if (state->audit.current || state->resume == LBFGS_PROBE_GRADIENT) {
+        return LBFGS_ARRAY(real, settings->differences.steps)[i];  // The same bias as at x cancels in y.
+    } else {
+        step = lbfgs_balanced_step(run, i);
+    }
+    return MAX(step, least);
+}
+
+DEVICE_FN void lbfgs_place_samples(Lbfgs run) {
+    LbfgsState *state = run.state;
+    EACH(i, run.size) {
+        const wide step = lbfgs_difference_step(run, i);
+        differences_place(run.team, &run.settings->differences, &state->differences, run.box, i, step);
+    }
+    if (state->differences.kind != DIFFERENCES_CORRECTED) state->has_bends = state->differences.kind == DIFFERENCES_CENTRAL;
+    state->phase = LBFGS_DIFFERENTIATE;
+}
+
+// Takes central differences again for the variables whose steps proved far off, and then goes on with the audit.
+DEVICE_FN void lbfgs_refine(Lbfgs run) {
+    LbfgsState *state = run.state;
+    const DifferencesSettings *settings = &run.settings->differences;
+    bool moved = false;
+    lbfgs_update_leverage(run);
+    differences_start(&state->differences, DIFFERENCES_CENTRAL, run.settings->x, state->cost, run.settings->g);
+    if (run.settings->step_kind == LBFGS_OWN_STEPS && state->audit.rounds++ < 4) {
+        const wide slack = state->noise.random ? 3 : 12;  // Empirical. The error grows slowly either side.
+        EACH(i, run.size) {
+            const wide step = LBFGS_ARRAY(real, settings->steps)[i], balanced = lbfgs_balanced_step(run, i);
+            if (lbfgs_width(run, i) == 0 || (balanced < slack * step && step < slack * balanced)) continue;
+            const wide needed = MIN(16 * balanced, lbfgs_default_scale(run, i));
+            run.floors[i] = MAX(run.floors[i], (real)needed);
+            differences_place(run.team, settings, &state->differences, run.box, i, balanced);
+            moved = true;
+        }
+    }
+    state->resume = LBFGS_REFINE;
+    if (team_any(run.team, moved)) state->phase = LBFGS_DIFFERENTIATE;
+    else state->phase = state->audit.listened ? LBFGS_PROBE : LBFGS_LISTEN;
+}
+
+// Numbers in [0.5, 1) with no pattern that a cost is likely to share.
+DEVICE_FN wide lbfgs_irregular(whole i) { return 0.5 + (wide)((i + 1) * 40503 % 65536) / 131072; }
+
+// Asks for the next sample of the noise. They lie on a line that starts a little way off, so that a kink at x
+// isn't taken for noise.
+DEVICE_FN void lbfgs_listen(Lbfgs run) {
+    const LbfgsNoise *noise = &run.state->noise;
+    GLOBAL real *point = lbfgs_s(run, -1);
+    const wide position = noise->sample < LBFGS_SAMPLES ? (wide)(8 + noise->sample) : 0;
+    EACH(i, run.size) {
+        const wide above = vector_room(run.box, i, run.x[i], 1), below = vector_room(run.box, i, run.x[i], -1);
+        wide spacing = run.settings->gradient ? lbfgs_span(run, i, run.state->audit.reach / 8, 2)
+                                              : LBFGS_ARRAY(real, run.settings->differences.steps)[i] / 8;
+        spacing = MIN(spacing * noise->spacing, lbfgs_span(run, i, 2e-3, 2)) * lbfgs_irregular(i);
+        spacing = above >= below ? MIN(spacing, above / 16) : -MIN(spacing, below / 16);
+        const bool blocked = lbfgs_blocked(run, i, run.x[i], run.g[i]);
+        point[i] = blocked ? run.x[i] : vector_inside(run.box, i, run.x[i] + position * spacing);
+    }
+    lbfgs_ask_trial(run, LBFGS_HEARD);
+}
+
+// Three standard deviations of the noise, from fourth differences (Moré and Wild 2011).
+DEVICE_FN wide lbfgs_sampled_noise(const wide *f) {
+    wide sum = 0;
+    for (int k = 0; k + 4 < LBFGS_SAMPLES; k++) sum += fabs(f[k] - 4 * f[k + 1] + 6 * f[k + 2] - 4 * f[k + 3] + f[k + 4]);
+    return isfinite(sum) ? 0.45 * sum / (LBFGS_SAMPLES - 4) : 0;  // The mean of each term is 6.7 deviations.
+}
+
+DEVICE_FN void lbfgs_heard(Lbfgs run) {
+    LbfgsState *state = run.state;
+    LbfgsNoise *noise = &state->noise;
+    noise->samples[noise->sample++] = lbfgs_answer(run) - state->cost;
+    state->phase = LBFGS_LISTEN;
+    if (noise->sample == LBFGS_SAMPLES) {
+        // A cost that was rounded on the way moves in stairs, and the samples must cross some.
+        whole ties = 0;
+        for (int k = 1; k < LBFGS_SAMPLES; k++) ties += noise->samples[k] == noise->samples[k - 1];
+        if (ties > 3 && noise->spacing < 1e5) {
+            noise->spacing *= 100;
+            noise->sample = 0;
+        }
+    }
+    if (noise->sample <= LBFGS_SAMPLES) return;
+    const wide repeat = fabs(noise->samples[LBFGS_SAMPLES]), sampled = lbfgs_sampled_noise(noise->samples);
+    // Sums in parallel may differ from call to call, but only by rounding.
+    if (repeat > 1000 * lbfgs_rounding(noise, fabs(state->cost))) noise->random = true;
+    noise->measured = isfinite(repeat) ? MAX(repeat, sampled) : sampled;
+    noise->measured_at = fabs(state->cost);
+    lbfgs_update_noise(run);
+    state->audit.listened = true;
+    state->audit.rounds = 0;
+    state->phase = run.settings->gradient ? LBFGS_PROBE : LBFGS_REFINE;
+    if (noise->random && !state->tight) lbfgs_end(run, NOISY);
+}
+
+#endif

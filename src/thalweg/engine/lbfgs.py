@@ -1,0 +1,80 @@
+"""The settings of the engine's L-BFGS (c/lbfgs/state.h), which steppers nest in their own."""
+
+import math
+
+import numpy as np
+
+from thalweg.engine.declarations import c_enum
+from thalweg.engine.stepper import Array, Settings, Table
+
+MAX_PROBES = 16  # Of an audit. Up to this many variables it measures the whole Hessian.
+LONG_VECTOR = 2048  # From here the history outgrows the cache, and its memory counts.
+BLOCK_NUMBERS = 2**20  # In the points of one request for finite differences.
+BATCH_BLOCK_NUMBERS = 2**9
+
+
+def differences_settings(size: int, *, used: bool, batch: bool = False) -> Settings:
+    """A DifferencesSettings. Its arrays are empty unless it is `used`."""
+    block = min(2 * size, max((BATCH_BLOCK_NUMBERS if batch else BLOCK_NUMBERS) // size, 1)) if used else 0
+    variables = size if used else 0
+    return {
+        "size": size,
+        "block": block,
+        "steps": Array("real", (variables,)),
+        "bends": Array("real", (variables,)),
+        "places": Array("real", (variables, 2)),
+        "costs": Array("real", (variables, 2)),
+        "queue": Array("whole", (2 * variables + used,)),
+        "points": Array("real", (block, size)),
+        "values": Array("real", (block,)),
+    }
+
+
+def lbfgs_settings(
+    size: int,
+    *,
+    gradient: bool,
+    batch: bool,
+    bounded: bool = True,
+    history: int = 10,
+    dense: bool = False,
+    initial: np.ndarray | None = None,
+) -> Settings:
+    """An LbfgsSettings with the default stopping rule. `initial` is an inverse Hessian or its diagonal."""
+    long = size >= LONG_VECTOR
+    history = 1 if dense else history
+    capacity = max(history, 4 if long else min(size, MAX_PROBES) + 1)
+    blocked = long and not dense
+    metric = ("IDENTITY", "GIVEN_DIAGONAL", "GIVEN_MATRIX")[0 if initial is None else initial.ndim]
+    differences = differences_settings(size, used=not gradient, batch=batch)
+    vector = Array("real", (size,))
+    return {
+        "size": size,
+        "gradient": gradient,
+        "bounded": bounded,
+        "block": max(differences["block"], 1),
+        "history": history,
+        "capacity": capacity,
+        "dense": dense,
+        "blocked": blocked,
+        "metric": c_enum("LbfgsMetric")[f"LBFGS_{metric}"],
+        "initial": 0 if initial is None else Table("real", initial),
+        "step_kind": c_enum("LbfgsSteps")["LBFGS_OWN_STEPS"],
+        "given_steps": 0,
+        "max_trials": 40,
+        "first_length": math.nan,
+        "first_trial": 1.0,
+        "gtol": math.nan,
+        "ftol": math.nan,
+        "direction_tolerance": math.nan,
+        "gtol_alone": False,
+        **dict.fromkeys(("x", "g", "direction", "floors", "weights"), vector),
+        "value": Array("real", (1,)),
+        "s": Array("real", (capacity, size)),
+        "y": Array("real", (capacity, size)),
+        "scalars": Array("wide", (c_enum("LbfgsRow")["LBFGS_ROWS"], capacity)),
+        "gram": Array("wide", (2 * blocked, capacity, capacity)),
+        "matrix": Array("real", (size * dense, size)),
+        "spare": Array("real", (size if dense or metric == "GIVEN_MATRIX" else 0,)),
+        "differences": differences,
+    }
