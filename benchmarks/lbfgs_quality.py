@@ -1,0 +1,134 @@
+"""Problems solved, evaluations spent and false successes: minimize beside SciPy's L-BFGS-B. No clock is read.
+
+Both solvers get the same Python functions. SciPy runs at tight tolerances, and again at its defaults.
+
+- Solved: the cost is within 1e-6 (relative) of the best known, or within 1e-14 of the starting cost of it.
+  The best known is NIST's certified value, or else the lowest that any solver here reached.
+- A false success is one away from a stationary point: some variable that no bound blocks has a slope that,
+  across that variable's size, exceeds 1e-3 of the cost plus 1e-9 of the starting cost; or SciPy's least_squares,
+  kept within 1% of the point, lowers the cost by 1e-4 of itself and by 1e-12 of the starting cost.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.optimize
+
+import thalweg
+from benchmarks import mgh, nist
+from benchmarks.common import print_table
+
+TIGHT = {"ftol": 1e-15, "gtol": 1e-12, "maxiter": 100_000, "maxfun": 100_000}
+
+
+@dataclass
+class Case:
+    name: str
+    residuals: object
+    start: np.ndarray
+    bounds: object = None
+    best: float = np.inf
+
+    def cost(self, x):
+        residuals = self.residuals(x)
+        return residuals @ residuals
+
+    def cost_and_gradient(self, x):
+        steps = 1e-100j * np.eye(len(x))
+        return self.cost(x), np.array([self.cost(x + step).imag for step in steps]) * 1e100
+
+    def is_solved(self, cost):
+        return cost - self.best <= 1e-6 * self.best + 1e-14 * self.cost(self.start)
+
+    def is_stationary(self, x):
+        lower, upper = (-np.inf, np.inf) if self.bounds is None else self.bounds.T
+        (cost, slopes), first = self.cost_and_gradient(x), self.cost(self.start)
+        size = np.maximum(np.abs(x), 1e-6)
+        slopes[((x <= lower) & (slopes > 0)) | ((x >= upper) & (slopes < 0))] = 0
+        if not np.max(np.abs(slopes) * size) <= 1e-3 * cost + 1e-5 * np.sqrt(cost * first) + 1e-9 * first:
+            return False
+        near = np.maximum(x - size / 100, lower), np.minimum(x + size / 100, upper)
+        options = {"jac": "cs", "x_scale": size, "ftol": 1e-14, "xtol": 1e-14, "gtol": None, "max_nfev": 50}
+        lowest = 2 * scipy.optimize.least_squares(self.residuals, x, bounds=near, **options).cost
+        return cost - lowest <= 1e-4 * cost + 1e-12 * first
+
+
+def mgh_cases():
+    return [Case(f"{f.__name__} {len(x0)}", f, np.array(x0, float)) for f, x0 in mgh.PROBLEMS]
+
+
+def bounded_cases():
+    """Each box holds the start, and stops every second variable a fifth short of where SciPy takes it."""
+    cases = mgh_cases()
+    for case in cases:
+        way = run_scipy(case, True, TIGHT).x - case.start
+        way[np.abs(way) < 1e-6] = 1
+        reach = np.where(np.arange(len(way)) % 2, 2, 0.8)
+        case.bounds = np.sort([case.start - way / 2, case.start + reach * way], axis=0).T
+    return cases
+
+
+def nist_cases():
+    return [
+        Case(f"{p.name} {k + 1}", lambda b, p=p: p.y - p.model(b, p.x), start, best=p.certified_cost)
+        for p in map(nist.load, nist.MODELS)
+        for k, start in enumerate(p.starts)
+    ]
+
+
+def run_scipy(case, exact, options):
+    fun = case.cost_and_gradient if exact else case.cost
+    return scipy.optimize.minimize(
+        fun, case.start, jac=exact, bounds=case.bounds, method="L-BFGS-B", options=options
+    )
+
+
+def run_thalweg(case, exact, **options):
+    fun = case.cost_and_gradient if exact else case.cost
+    return thalweg.minimize(
+        fun, case.start, jac=exact, bounds=case.bounds, compile=False, progress=False, **options
+    )
+
+
+SOLVERS = {
+    "SciPy, tight": lambda case, exact: run_scipy(case, exact, TIGHT),
+    "SciPy, defaults": lambda case, exact: run_scipy(case, exact, {}),
+    "Thalweg": run_thalweg,
+    'Thalweg, "bfgs"': lambda case, exact: run_thalweg(case, exact, method="bfgs"),
+}
+
+
+def compare(cases, exact, solvers=SOLVERS):
+    """For each solver: solved, successes, false successes, and its evaluations over tight SciPy's.
+
+    The ratio is a geometric mean, over the problems that both solve.
+    """
+    results = {name: [solver(case, exact) for case in cases] for name, solver in solvers.items()}
+    for k, case in enumerate(cases):
+        case.best = np.nanmin([case.best, *(runs[k].fun for runs in results.values())])
+    scores = {}
+    for name, runs in results.items():
+        triples = list(zip(cases, runs, results["SciPy, tight"], strict=True))
+        ratios = [run.nfev / peer.nfev for c, run, peer in triples if c.is_solved(max(run.fun, peer.fun))]
+        scores[name] = (
+            sum(case.is_solved(run.fun) for case, run, _ in triples),
+            sum(run.success for run in runs),
+            sum(run.success and not case.is_stationary(run.x) for case, run, _ in triples),
+            float(np.exp(np.mean(np.log(ratios)))),
+        )
+    return scores
+
+
+def main(quick):
+    rows = []
+    with np.errstate(all="ignore"):
+        suites = {"MGH": mgh_cases(), "MGH, bounded": bounded_cases()}
+        if nist.FOLDER.exists():
+            suites["NIST"] = nist_cases()
+        for suite, cases in suites.items():
+            cases = cases[::8] if quick else cases
+            for gradient, exact in (("exact", True), ("differences", False)):
+                for name, (*counts, ratio) in compare(cases, exact).items():
+                    rows.append([f"{suite} ({len(cases)})", gradient, name, *counts, f"{ratio:.2f}"])
+    header = ["Problems", "Gradient", "Solver", "Solved", "Successes", "False", "Evaluations / tight SciPy's"]
+    print_table(header, rows)

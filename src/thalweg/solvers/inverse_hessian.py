@@ -1,0 +1,105 @@
+"""The inverse Hessian: as a user may give it at the start, and as a solve leaves it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+
+def checked_estimate(estimate: Any, size: int, dtype: np.dtype, name: str = "inverse_hessian") -> np.ndarray:
+    """A positive diagonal [size], or a symmetric positive definite matrix [size, size], of this dtype."""
+    if hasattr(estimate, "todense"):
+        estimate = estimate.todense()
+    given = np.asarray(estimate)
+    if given.dtype.kind not in "fiu":
+        raise ValueError(f"{name} must hold real numbers, not {estimate!r}.")
+    if given.shape not in ((), (size,), (size, size)):
+        raise ValueError(
+            f"{name} must be a number, a diagonal of shape ({size},) or a matrix of shape ({size}, {size}), "
+            f"but has shape {given.shape}."
+        )
+    with np.errstate(all="ignore"):
+        values = given.astype(dtype)
+        diagonal = np.diag(values) if values.ndim == 2 else np.broadcast_to(values, size)
+        if not (np.isfinite(values).all() and (diagonal > 0).all()):
+            raise ValueError(f"{name} must be positive definite, and finite in {dtype}.")
+        if values.ndim < 2:
+            return diagonal
+        # With a unit diagonal, neither test depends on the variables' scales.
+        roots = np.sqrt(diagonal, dtype=float)
+        unit = values / roots / roots[:, None]
+        rounding = max(np.finfo(kind).eps for kind in (dtype, given.dtype) if kind.kind == "f")
+        if not np.abs(unit - unit.T).max() <= np.sqrt(rounding):  # Computing an inverse loses digits.
+            raise ValueError(f"{name} must be symmetric.")
+        try:
+            np.linalg.cholesky(unit / 2 + unit.T / 2)
+        except np.linalg.LinAlgError:
+            raise ValueError(f"{name} must be positive definite.") from None
+        return values / 2 + values.T / 2
+
+
+class InverseHessian:
+    """An estimate H of the inverse Hessian, as an operator on flat vectors.
+
+    `H @ v`, `H.dot(v)`, `H.matvec(v)` and `H(v)` multiply a vector, or the columns of a matrix, without
+    forming H. `H.todense()` forms it. SciPy's `aslinearoperator` accepts it.
+    """
+
+    __array_priority__ = 1.0  # So that `v @ H` comes here.
+    dtype = np.dtype(np.float64)
+
+    def __init__(self, base: np.ndarray, s: Sequence[np.ndarray], y: Sequence[np.ndarray], size: int) -> None:
+        """BFGS updates of a base, which is a number, a diagonal or a matrix. The oldest pair is first."""
+        self._base, self._s, self._y = base, s, y
+        self.shape = (size, size)
+
+    def dot(self, vectors: Any) -> np.ndarray:
+        """The two-loop recursion (Nocedal and Wright, algorithm 7.4)."""
+        given = np.asarray(vectors, float)
+        size = self.shape[0]
+        if given.size != size and not (given.ndim == 2 and len(given) == size):
+            raise ValueError(
+                f"Can't multiply an inverse Hessian of shape {self.shape} by shape {given.shape}."
+            )
+        q = given.reshape(size, -1).copy()
+        with np.errstate(all="ignore"):
+            updates = []
+            for s, y in zip(self._s[::-1], self._y[::-1], strict=True):
+                curvature = np.asarray(s, float) @ y
+                alpha = s @ q / curvature
+                q -= np.outer(y, alpha)
+                updates.append((s, y, curvature, alpha))
+            q = self._base @ q if self._base.ndim == 2 else self._base.reshape(-1, 1) * q
+            for s, y, curvature, alpha in reversed(updates):
+                q += np.outer(s, alpha - y @ q / curvature)
+        return q.reshape(given.shape)
+
+    matvec = rmatvec = __matmul__ = __call__ = dot
+
+    def __rmatmul__(self, vectors: Any) -> np.ndarray:
+        return self.dot(np.transpose(vectors)).T
+
+    def todense(self) -> np.ndarray:
+        matrix = self.dot(np.eye(self.shape[0]))
+        with np.errstate(all="ignore"):
+            return matrix / 2 + matrix.T / 2
+
+    def __repr__(self) -> str:
+        return f"<{self.shape[0]}x{self.shape[1]} InverseHessian>"
+
+    def _to_fields(self) -> dict[str, Any]:
+        shape = (len(self._s), self.shape[0])
+        return {
+            "size": float(self.shape[0]),
+            "base": self._base,
+            "s": np.reshape(self._s, shape),
+            "y": np.reshape(self._y, shape),
+        }
+
+    @classmethod
+    def _from_fields(cls, fields: dict[str, Any]) -> "InverseHessian":
+        size, base = int(fields["size"]), np.asarray(fields["base"], float)
+        s, y = (list(np.reshape(fields[name], (-1, size))) for name in "sy")
+        if len(s) != len(y) or base.shape not in ((), (size,), (size, size)):
+            raise ValueError("the parts of hess_inv don't fit together")
+        return cls(base, s, y, size)

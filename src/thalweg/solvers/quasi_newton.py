@@ -1,0 +1,144 @@
+"""The Python half of the stepper behind minimize (engine/c/minimize_stepper.h)."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from thalweg.engine.declarations import c_enum
+from thalweg.engine.lbfgs import lbfgs_settings
+from thalweg.engine.status import Status
+from thalweg.engine.stepper import Records, Settings, Table
+from thalweg.solvers.inverse_hessian import InverseHessian
+from thalweg.solvers.solver import Solver
+
+MAX_DENSE_SIZE = 20_000  # The matrix then takes 3.2 GB.
+COPIED_NUMBERS = 2**16  # A longer history is shared with the finished record, which saves doubling it.
+
+_STALLED = (
+    "No step lowers the cost, but nothing shows that this point is a smooth minimum. The cost may have a kink, "
+    "a cliff or ripples here, or stop being finite; thalweg.search copes with those."
+)
+_UNBOUNDED = "The cost seems unbounded below: it kept falling as x ran off, or reached minus infinity."
+
+
+def check_dense_size(size: int) -> None:
+    if size > MAX_DENSE_SIZE:
+        raise ValueError(
+            f"BFGS keeps a dense matrix, and takes at most {MAX_DENSE_SIZE:,} variables, not {size:,}. Use L-BFGS."
+        )
+
+
+@dataclass(eq=False)
+class QuasiNewton(Solver):
+    starts: np.ndarray  # [problems or 1, size]
+    shape: tuple[int, ...]  # Of a point, as the user sees it.
+    box: tuple[np.ndarray, np.ndarray] | None = None
+    history: int = 10
+    dense: bool = False
+    initial: np.ndarray | None = None
+    max_iterations: int | None = None
+    overrides: Settings = field(default_factory=dict)  # Of the LbfgsSettings.
+
+    name = "minimize"
+
+    def settings(self, gradient: bool, batch: bool) -> Settings:
+        size = self.starts.shape[1]
+        self.width = 1 if gradient else size
+        self.default_max_evaluations = 10_000 + size * (100 if gradient else 4000)
+        lbfgs = lbfgs_settings(
+            size,
+            gradient=gradient,
+            batch=batch,
+            bounded=self.box is not None,
+            history=self.history,
+            dense=self.dense,
+            initial=self.initial,
+        )
+        lower, upper = (0, 0) if self.box is None else (Table("real", ends) for ends in self.box)
+        return {"lower": lower, "upper": upper, "lbfgs": lbfgs | self.overrides}
+
+    def start(self, records: Records) -> None:
+        first = records.first if len(self.starts) > 1 else 0
+        x = records.array("lbfgs.x")
+        x[:] = self.starts[first : first + records.count]
+        if self.box is not None:
+            np.clip(x, *self.box, out=x)
+
+    def report(self, records: Records, fields: dict[str, Any]) -> None:
+        state, x = records.state["lbfgs"], records.array("lbfgs.x")
+        # The gradient belongs to the iterate, so that is the answer wherever it is as good as any.
+        is_answer = (fields["status"] == Status.CONVERGED) | (state["cost"] <= fields["fun"])
+        is_answer &= state["has_gradient"] != 0
+        fields["jac"] = records.array("lbfgs.g").copy()
+        if is_answer.all():
+            fields["x"][:], fields["fun"][:] = x, state["cost"]
+        else:
+            fields["x"][is_answer], fields["fun"][is_answer] = x[is_answer], state["cost"][is_answer]
+            fields["jac"][~(is_answer | self._best_is_a_sample(records))] = math.nan
+        if self.box is not None:
+            fields["on_bound"] = (fields["x"] == self.box[0]) | (fields["x"] == self.box[1])
+
+    def _best_is_a_sample(self, records: Records) -> Any:
+        """Whether the best point is within the steps of the finite differences at the iterate."""
+        if records.stepper.fields["lbfgs"]["gradient"]:
+            return False
+        with np.errstate(all="ignore"):
+            distance = np.abs(records.array("rules.best") - records.array("lbfgs.x"))
+            is_near = (distance <= 2.5 * records.array("lbfgs.differences.steps")).all(axis=1)
+        return is_near & (records.state["lbfgs"]["has_gradient"] != 0)
+
+    def finish(self, records: Records, fields: dict[str, Any]) -> None:
+        status = fields["status"]
+        if math.isnan(fields["jac"][0]) and np.isnan(fields["jac"]).all():
+            fields["jac"] = None
+        if "on_bound" in fields:
+            fields["on_bound"] = fields["on_bound"].reshape(self.shape)
+        if status != Status.RUNNING:
+            fields["hess_inv"] = self._inverse_hessian(records)
+        if message := self._message(records, status):
+            fields["message"] = message
+
+    def _message(self, records: Records, status: Status) -> str | None:
+        settings = records.stepper.fields["lbfgs"]
+        if status == Status.STALLED and settings["gtol_alone"]:
+            return (
+                f"No step lowers the cost, yet the gradient exceeds gtol={settings['gtol']:g}. Rounding may put "
+                "that out of reach; without gtol, Thalweg stops at the precision that the cost allows."
+            )
+        return {
+            Status.STALLED: _STALLED,
+            Status.UNBOUNDED: _UNBOUNDED,
+            Status.FLAT: "The cost is the same all around the start, so nothing leads to a minimum.",
+            Status.NO_FINITE_COST: "No finite cost was seen: the cost at the start is NaN or infinite.",
+        }.get(status)
+
+    def _inverse_hessian(self, records: Records) -> InverseHessian:
+        """The engine's model, as in c/lbfgs/memory.h. It leaves variables on a bound tied to no others."""
+        state, size = records.state["lbfgs"][0], self.starts.shape[1]
+        if state["has_matrix"]:
+            return InverseHessian(records.array("lbfgs.matrix")[0].astype(float), [], [], size)
+        all_s, all_y = records.array("lbfgs.s")[0], records.array("lbfgs.y")[0]
+        newest = int(state["newest"])
+        slots = np.arange(newest - int(state["pairs"]) + 1, newest + 1)
+        weights = records.array("lbfgs.weights")[0]
+        with np.errstate(all="ignore"):
+            if state["pins"]:
+                all_s, all_y = all_s * (weights > 0), all_y * (weights > 0)
+                slots = slots[np.einsum("ij,ij->i", all_s, all_y)[slots] > 0]
+            elif all_s.size <= COPIED_NUMBERS:
+                all_s, all_y = all_s.astype(float), all_y.astype(float)
+            s, y = [all_s[slot] for slot in slots.tolist()], [all_y[slot] for slot in slots.tolist()]
+            base = np.array(1.0) if self.initial is None else self.initial
+            if s and state["metric"] == c_enum("LbfgsMetric")["LBFGS_SCALED"]:
+                base = np.where(weights > 0, weights, weights.max() or 1)
+            return InverseHessian(_fitted(base, s[-1], y[-1]) if s else base, s, y, size)
+
+
+def _fitted(base: np.ndarray, s: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """The base, scaled to the curvature of a pair (Nocedal and Wright, equation 7.20)."""
+    unit = np.float64(np.abs(y).max())
+    y = y / unit
+    square = y @ base @ y if base.ndim == 2 else y @ (base * y) if base.ndim else base * (y @ y)
+    return np.asarray(base * ((s @ y) / square / unit), float)
