@@ -36,6 +36,7 @@ TABLES = {
     "savetxt": "# n time\n5.0e+02 2.5e-01\n2.0e+03   1.5e+00\n",
     "markdown": "| n | time |\n|---|--:|\n| 500 | 0.25 |\n| 2000 | 1.5 |\n",
     "another measure": "n,energy,time\n500,3.7,0.25\n2000,9.1,1.5\n",
+    "counters and memory": "run,n,peak memory (MB),time,swaps\n1,500,3,0.25,7\n2,2000,9,1.5,8\n",
     "JSON Lines": '{"n": 500, "time": 0.25}\r\n\r\n{"time": [1.5], "n": "2000"}\n',
     "JSON array": [{"n": 500, "time": 0.25}, {"n": 2000, "time": 1.5}],
     "Extra-P JSON Lines": "".join(
@@ -88,6 +89,10 @@ def test_options_settle_what_the_file_leaves_open(read):
     assert read("n;time\n512;2\n1.024;3\n", "time", decimal=",")[""][1] == (1024, 3)
     assert read("größe,µs\n1,2\n3,4\n".encode("cp1252"), "µs", encoding="cp1252")[""] == [(1, 2), (3, 4)]
     assert read("size, kB;time, s\n1;2,5\n", "time, s", ["size, kB"])[""] == [(1, 2.5)]
+
+
+def test_a_setting_after_the_measure_is_an_input(read):
+    assert read("time steps,time,p\n1,8,1\n1,4,2\n2,16,1\n", "time")[""] == [(1, 1, 8), (1, 2, 4), (2, 1, 16)]
 
 
 def test_grouping_and_notes(read):

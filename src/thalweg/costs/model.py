@@ -241,7 +241,10 @@ class CostModel:
     def _measured(self) -> str:
         assert self._evidence
         ranges = zip(self._names, self._evidence.ranges, strict=True)
-        return ", ".join(f"{name} from {_number(low)} to {_number(high)}" for name, (low, high) in ranges)
+        return ", ".join(
+            f"{name} from {_number(low)} to {_number(high)}" if low < high else f"{name} = {_number(low)}"
+            for name, (low, high) in ranges
+        )
 
 
 def _number(value: float) -> str:

@@ -1,5 +1,6 @@
 """Turn a table into the series to fit: settle the columns' roles, group the rows and read the numbers."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
@@ -11,6 +12,13 @@ from thalweg.costs.readers.numbers import evident_mark, is_blank, readings, to_n
 from thalweg.costs.readers.table import Row, Table, listing
 
 MAX_SERIES = 2000
+# A column whose name is made of these words alone counts repeats or holds a result.
+_SELDOM_AN_INPUT = {
+    *("run", "rep", "repeat", "repetition", "trial", "seed", "id", "index"),
+    *("time", "runtime", "elapsed", "wall", "user", "system", "seconds", "ms", "us", "ns"),
+    *("memory", "mem", "rss", "peak", "mean", "median", "stddev"),
+}
+_UNITS = {"s", "b", "bytes", "kb", "mb", "gb", "kib", "mib", "gib"}
 
 
 class Series(NamedTuple):
@@ -48,12 +56,12 @@ def split_into_series(
         inputs = inputs or [name for name in free if cells.numeric(name)]
         by += [name for name in [*table.labels, *free] if name in others and name not in inputs]
     elif not inputs:
-        inputs = _likely_inputs(cells, others, table.notes)
+        inputs = _likely_inputs(cells, measure, others, table.notes)
     if not inputs:
         raise ValueError(
             f"No column of sizes was found for --inputs. The columns are {listing(table.columns)}."
         )
-    groups = _grouped(rows, [name for name in by if cells.varies(name) or name not in others])
+    groups = _grouped(rows, [name for name in by if cells.distinct([name]) > 1 or name not in others])
     if not table.measure:
         _note_pooling(groups, [name for name in others if not cells.numeric(name)], table.notes)
     return [_series(cells, dict(key), group, measure, inputs) for key, group in groups.items()]
@@ -70,8 +78,8 @@ class _Cells:
         cells = (row.cells.get(column) for row in self.rows)
         return [value for cell in cells for value in _repeats(cell) if not is_blank(value)]
 
-    def varies(self, column: str) -> bool:
-        return len({str(row.cells.get(column)) for row in self.rows}) > 1
+    def distinct(self, columns: list[str]) -> int:
+        return len({tuple(str(row.cells.get(name)) for name in columns) for row in self.rows})
 
     def numeric(self, column: str) -> bool:
         # A majority, so that one mistyped size is reported and doesn't turn its column into labels.
@@ -116,15 +124,21 @@ def _measured_rows(table: Table, measure: str) -> list[Row]:
     return [row for row in rows if not is_blank(row.cells.get(measure))]
 
 
-def _likely_inputs(cells: _Cells, columns: list[str], notes: list[str]) -> list[str]:
-    """The numeric columns that vary, less those that look like measures: fractions that seldom repeat."""
+def _likely_inputs(cells: _Cells, measure: str, columns: list[str], notes: list[str]) -> list[str]:
+    """The numeric columns that vary, less those that look like other measures or counters of repeats."""
 
     def looks_set(column: str) -> bool:
         values = [max(found.values()) for found in map(readings, cells.filled(column)) if found]
-        return all(value.is_integer() for value in values) or 2 * len(set(values)) <= len(values)
+        chosen = all(value.is_integer() for value in values) or 2 * len(set(values)) <= len(values)
+        words = set(re.findall(r"[^\W_]+", column.lower())) - _UNITS
+        return chosen and not (words and words <= _SELDOM_AN_INPUT)
 
-    numeric = [name for name in columns if cells.numeric(name) and cells.varies(name)]
+    numeric = [name for name in columns if cells.numeric(name) and cells.distinct([name]) > 1]
     inputs = [name for name in numeric if looks_set(name)] or numeric
+    # Results are written after settings, so a later column that tells no rows apart is another result.
+    earlier = [name for name in inputs if name in cells.table.columns[: cells.table.columns.index(measure)]]
+    if earlier and cells.distinct(earlier) == cells.distinct(inputs):
+        inputs = earlier
     if len(numeric) > 1:
         ignored = [name for name in numeric if name not in inputs]
         aside = f", and not {listing(ignored, 5)}" if ignored else ""
