@@ -5,6 +5,7 @@ import json
 import math
 import os
 from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from time import monotonic
@@ -113,15 +114,28 @@ def _batch_digest(batch: tuple[np.ndarray, ...]) -> list[Any]:
     ]
 
 
+def identity_of(solver: Any, cost: Cost, problems: int | None) -> dict[str, str]:
+    """What makes a problem the same one. As text, infinite limits need no special case in strict JSON."""
+    identity = {**solver.identity(), "target": solver.target, "problems": problems}
+    identity |= {"batch": _batch_digest(cost.batch), "constraint values": cost.constraint_count}
+    return {name: json.dumps(value) for name, value in identity.items()}
+
+
+@contextmanager
+def damaged(path: StrPath) -> Iterator[None]:
+    """Around code that takes a file's fields on trust."""
+    try:
+        yield
+    except (KeyError, IndexError, TypeError, ValueError) as error:
+        raise ValueError(f"{path} is damaged: a field is missing or malformed ({error!r}).") from None
+
+
 class Checkpoint:
     """Making one reads the file, if there is one, and takes over its seed or refuses it."""
 
     def __init__(self, path: StrPath, solver: Any, cost: Cost, problems: int | None) -> None:
         self.path, self.solver, self.cost = Path(path).absolute(), solver, cost
-        identity = {**solver.identity(), "dtype": cost.example.dtype.name, "problems": problems}
-        identity["batch"] = _batch_digest(cost.batch)
-        # As text, infinite bounds need no special case in strict JSON.
-        self._identity = {name: json.dumps(value) for name, value in identity.items()}
+        self._identity = identity_of(solver, cost, problems)
         self._stored: tuple[dict[str, Any], dict[str, np.ndarray]] | None = None
         self.seconds = 0.0
         if self.path.exists():
@@ -140,17 +154,13 @@ class Checkpoint:
         self._has_warned = False
 
     def _accept(self, header: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
-        try:
+        with damaged(self.path):
             stored, seed, self.seconds = (
                 dict(header["identity"]),
                 int(header["seed"]),
                 float(header["seconds"]),
             )
             x, fun, nfev = (arrays[f"fields/{name}"] for name in ("x", "fun", "nfev"))
-        except (KeyError, TypeError, ValueError) as error:
-            raise ValueError(
-                f"{self.path} is damaged: a field is missing or malformed ({error!r})."
-            ) from None
         # An option that the file doesn't know was added by a later release.
         for name, value in stored.items():
             if self._identity.get(name, value) != value:
@@ -186,12 +196,8 @@ class Checkpoint:
         """Returns whether the run will go on exactly as an unbroken one would."""
         if self._stored is None:
             return True
-        try:
+        with damaged(self.path):
             return unpack(self.solver, tally, stepper, *self._stored)
-        except (KeyError, IndexError, ValueError) as error:
-            raise ValueError(
-                f"{self.path} is damaged: a field is missing or malformed ({error!r})."
-            ) from None
 
     def is_due(self) -> bool:
         return monotonic() >= self._due
