@@ -1,0 +1,158 @@
+// When an epoch is reviewed, when it ends, what the next is like, and when the search is over.
+// The numbers in this file are empirical.
+#ifndef THALWEG_SEARCH_EPOCHS_H
+#define THALWEG_SEARCH_EPOCHS_H
+
+#include "inspection.h"
+#include "population.h"
+
+#define MOST_BARREN_EPOCHS 6
+
+DEVICE_FN bool is_single_epoch(const SearchSettings *s) { return s->stopping.generations >= 0; }
+
+DEVICE_FN wide best_member_cost(Team team, const SearchSettings *s, const Epoch *epoch) {
+    return ARRAY(real, s->population.costs)[epoch->best];
+}
+
+// Choose the breed and the size of the next epoch. The default strategy takes turns between its two breeds, which
+// fail on different costs, and each comes back with a larger population.
+DEVICE_FN void epoch_plan(const SearchSettings *s, SearchState *state) {
+    const Population *p = &s->population;
+    const whole turn = state->epochs + state->barren;
+    const bool alternates = s->strategy.breed == BREED_ADAPTIVE && s->basis.size > 1;
+    const bool gaussian = alternates && (TUNE(10, 0) == 0 ? turn % 2 == 1 : TUNE(10, 0) == 1 ? turn % 3 != 0 : TUNE(10, 0) == 2 ? turn % 2 == 0 : TUNE(10, 0) == 3 ? turn % 3 != 1 : TUNE(10, 0) == 4);
+    wide count = (wide)p->first;
+    if (p->grows) {
+        if (gaussian) count = TUNE(11, 1.5f) * (4 + 3 * log((wide)s->space.free)) * pow((wide)TUNE(12, 2), (wide)MIN(state->gaussians, 30));
+        else count *= pow((wide)TUNE(13, 1.5f), (wide)MIN(turn - state->gaussians, 30));
+    }
+    Epoch *epoch = &state->epoch;
+    epoch->breed = gaussian ? BREED_GAUSSIAN : s->strategy.breed;
+    epoch->count = (whole)MIN(count, (wide)p->capacity);
+    epoch->best = epoch->next = epoch->age = epoch->unrefreshed = epoch->level_age = epoch->review_age = 0;
+    epoch->polish_evaluations = epoch->ending = epoch->smooth = epoch->noisy = epoch->settled = 0;
+    epoch->evaluations_before = state->ledger.evaluations;
+    epoch->reference = epoch->level = epoch->level_violation = epoch->polished_from = epoch->cost = INFINITY;
+    epoch->centre_cost = epoch->polished_cost = NAN;
+    epoch->tolerance = epoch->cost_tolerance = epoch->noise = 0;
+}
+
+// Whether the ranked first sample gives no hint of where to go: nothing is finite, or most of it ties for best.
+DEVICE_FN bool epoch_is_flat(Team team, const SearchSettings *s, const Epoch *epoch) {
+    GLOBAL const real *costs = ARRAY(real, s->population.costs);
+    if (ARRAY(real, s->population.violations)[epoch->best] > 0) return false;
+    const wide best = costs[epoch->best];
+    const whole ties = population_within(team, s, epoch->count, best);
+    const whole finite = population_within(team, s, epoch->count, INFINITY);
+    return finite == 0 || (ties > 1 && 10 * ties >= 9 * finite);
+}
+
+// Note a generation's progress, and return whether there has been none for long.
+DEVICE_FN bool epoch_stagnates(Team team, const SearchSettings *s, Epoch *epoch) {
+    // A Gaussian epoch keeps no member, so its best is mostly luck.
+    const bool gaussian = epoch->breed == BREED_GAUSSIAN;
+    const whole m = gaussian ? (whole)ARRAY(bits32, s->population.order)[epoch->count / 2] : epoch->best;
+    const wide cost = ARRAY(real, s->population.costs)[m], violation = ARRAY(real, s->population.violations)[m];
+    if (violation < epoch->level_violation * (wide)0.999f || cost < epoch->level - epoch->noise) {
+        epoch->level = cost;
+        epoch->level_violation = violation;
+        epoch->level_age = epoch->age;
+    }
+    const whole patience = (whole)(TUNE(14, 30) + TUNE(15, 5) * s->space.free) + epoch->level_age / (whole)TUNE(16, 4);
+    return epoch->age - epoch->level_age > (epoch->breed == BREED_CLASSIC ? 4 : 1) * patience;
+}
+
+// Whether half of the members have costs so close that going on could gain nothing: either they are the same, or
+// their differences are tiny beside the way down to an earlier epoch's minimum.
+DEVICE_FN bool epoch_has_collapsed(Team team, const SearchSettings *s, const SearchState *state) {
+    const Epoch *epoch = &state->epoch;
+    const wide best = best_member_cost(team, s, epoch);
+    if (best == INFINITY) return false;
+    wide spread = epoch->tolerance * (s->stopping.thorough ? (wide)TUNE(17, 1e-6f) : (wide)TUNE(18, 0.03f));
+    spread = MAX(spread, MAX(rounding_of(best) / 4, epoch->noise / 2));
+    const wide share = (wide)TUNE(19, 1e-3f);
+    if (state->epochs > 0) spread = MAX(spread, share * best - share * state->agreed_cost);
+    return 2 * population_within(team, s, epoch->count, best + spread) > epoch->count;
+}
+
+// SciPy's test: the standard deviation of the costs, against their mean.
+DEVICE_FN bool epoch_meets_tolerances(Team team, const SearchSettings *s, const Epoch *epoch) {
+    if (isnan(s->stopping.relative)) return false;
+    GLOBAL const real *costs = ARRAY(real, s->population.costs);
+    const wide best = best_member_cost(team, s, epoch), count = (wide)epoch->count;
+    wide sum = 0, squares = 0;
+    EACH(m, epoch->count) sum += costs[m] - best;
+    const wide mean = team_sum(team, sum) / count;
+    if (!(mean > 0 && mean < INFINITY)) return mean == 0;
+    EACH(m, epoch->count) squares += ((costs[m] - best) / mean - 1) * ((costs[m] - best) / mean - 1);
+    const wide deviation = mean * sqrt(team_sum(team, squares) / count);
+    return deviation <= s->stopping.absolute + s->stopping.relative * fabs(best + mean);
+}
+
+// A polish is due at the start and at the end. In between, polishes get a share of the evaluations.
+DEVICE_FN bool epoch_wants_polish(const SearchSettings *s, const SearchState *state, wide best) {
+    const Epoch *epoch = &state->epoch;
+    if (!s->polish.enabled || best == epoch->polished_from || epoch->noise > epoch->tolerance) return false;
+    if (epoch->age == 0 && epoch->breed == BREED_GAUSSIAN && TUNE(24, 0)) return false;
+    const whole spent = state->ledger.evaluations - epoch->evaluations_before;
+    return epoch->ending || epoch->polish_evaluations <= spent * TUNE(20, 0.5f);
+}
+
+// Whether the better members all have the integers of the centre, which L-BFGS could not vary.
+DEVICE_FN bool epoch_has_fixed_integers(Team team, const SearchSettings *s, const Epoch *epoch) {
+    if (!s->space.integers) return true;
+    GLOBAL const bits32 *order = ARRAY(bits32, s->population.order);
+    bool differs = false;
+    EACH(j, s->space.free) {
+        if (!space_is_integer(team, &s->space, j)) continue;
+        const real value = space_decode_one(team, &s->space, j, ARRAY(real, s->centre)[j]);
+        for (whole k = 0; k < 3 * epoch->count / 4; k++) {
+            differs |= space_decode_one(team, &s->space, j, MEMBER(order[k])[j]) != value;
+        }
+    }
+    return !team_any(team, differs);
+}
+
+// An epoch may end early, and is probed for it, when two polishes in a row have reached one smooth minimum.
+DEVICE_FN whole epoch_count_probes(Team team, const SearchSettings *s, const SearchState *state) {
+    const Epoch *epoch = &state->epoch;
+    const wide change = fabs(epoch->centre_cost - epoch->previous_cost);
+    if (!epoch->smooth || epoch->ending || !(change <= epoch->tolerance + 100 * state->lbfgs.gap)) return 0;
+    if (!epoch_has_fixed_integers(team, s, epoch)) return 0;
+    return MIN(3 * epoch->count / 4, INSPECTION_ROWS - INSPECTION_FIRST_PROBE);
+}
+
+// Count the epoch for or against the best so far, and return the search's verdict.
+DEVICE_FN whole epoch_conclude(const SearchSettings *s, SearchState *state) {
+    const Epoch *epoch = &state->epoch;
+    // Under noise the lowest cost seen is luck, and the luckier the longer an epoch ran.
+    const wide cost = state->ledger.restart_cost;
+    const wide tolerance = MAX(epoch->cost_tolerance, state->agreed_tolerance);
+    const bool same = state->epochs > 0 && fabs(cost - state->agreed_cost) <= tolerance;
+    if (same) state->agreed++;
+    if (state->epochs == 0 || cost < state->agreed_cost) {
+        if (!same) state->agreed = 1;
+        state->agreed_cost = cost;
+        state->agreed_tolerance = epoch->cost_tolerance;
+        state->noisy = epoch->noisy;
+    }
+    state->epochs++;
+    state->gaussians += epoch->breed == BREED_GAUSSIAN;
+    state->barren = 0;
+    if (s->stopping.agree == 0 || state->agreed < s->stopping.agree) return RUNNING;
+    if (state->noisy) return NOISY;
+    return state->agreed > 1 || epoch->settled ? CONVERGED : STALLED;
+}
+
+// The verdict after an epoch that has no result, as it was flat or found nothing feasible.
+DEVICE_FN whole epoch_abandon(const SearchSettings *s, SearchState *state) {
+    const Ledger *ledger = &state->ledger;
+    if (state->epoch.age > 0) state->barren++;
+    if (ledger->evaluations == 0) return state->barren >= MOST_BARREN_EPOCHS ? INFEASIBLE : RUNNING;
+    const bool hopeless = !(ledger->best_cost < INFINITY) && ledger->evaluations >= s->stopping.patience;
+    if (hopeless) return NO_FINITE_COST;
+    // Epochs that never reach the cost would never reach its limit either.
+    return state->barren >= 4 * MOST_BARREN_EPOCHS ? STALLED : RUNNING;
+}
+
+#endif

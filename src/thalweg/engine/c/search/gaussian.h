@@ -1,0 +1,153 @@
+// Epochs whose trials are drawn around a weighted mean: the active CMA-ES of Hansen's tutorial (2016), whose
+// symbols and default constants these are. They see a trend through ruggedness, and follow a narrow crease, in
+// far fewer evaluations than differences of members do. Steps are in widths of the box.
+//
+// Bounds and constraints move trials, so steps are measured afterwards, and shortened as in Hansen 2011.
+#ifndef THALWEG_SEARCH_GAUSSIAN_H
+#define THALWEG_SEARCH_GAUSSIAN_H
+
+#include "population.h"
+
+// The rows of Adaptation.vectors.
+#define GAUSSIAN_MEAN ARRAY(wide, s->adaptation.vectors)
+#define GAUSSIAN_SIGMA_PATH (GAUSSIAN_MEAN + PADDED(s->space.free))
+#define GAUSSIAN_PATH (GAUSSIAN_MEAN + 2 * PADDED(s->space.free))
+#define GAUSSIAN_LENGTHS (GAUSSIAN_MEAN + 3 * PADDED(s->space.free))  // The square roots of the eigenvalues.
+#define GAUSSIAN_SHIFT (GAUSSIAN_MEAN + 4 * PADDED(s->space.free))
+// The weights by rank. The row before them holds one generation's weights for the covariance.
+#define GAUSSIAN_WEIGHTS (ARRAY(wide, s->adaptation.weights) + s->population.capacity + 1)
+
+typedef struct {
+    wide c_sigma;
+    wide d_sigma;
+    wide c_c;
+    wide c_1;
+    wide c_mu;
+} GaussianRates;
+
+DEVICE_FN GaussianRates gaussian_rates(const SearchSettings *s, wide n, wide mu_eff) {
+    GaussianRates r;
+    r.c_sigma = (mu_eff + 2) / (n + mu_eff + TUNE(6, 3));
+    r.d_sigma = 1 + 2 * MAX(0, sqrt((mu_eff - 1) / (n + 1)) - 1) + r.c_sigma;
+    r.c_c = (4 + mu_eff / n) / (n + 4 + 2 * mu_eff / n);
+    r.c_1 = 2 / ((n + (wide)1.3f) * (n + (wide)1.3f) + mu_eff);
+    r.c_mu = MIN(1 - r.c_1, TUNE(7, 2) * ((wide)0.25f + mu_eff + 1 / mu_eff - 2) / ((n + 2) * (n + 2) + mu_eff));
+    return r;
+}
+
+// Positive weights sum to 1. Negative ones are as large as keeps the covariance positive definite.
+DEVICE_FN void gaussian_set_weights(Team team, const SearchSettings *s, Epoch *epoch) {
+    GLOBAL wide *w = GAUSSIAN_WEIGHTS;
+    const wide n = (wide)s->space.free;
+    EACH(k, epoch->count) w[k] = log((wide)(epoch->count + 1) / (wide)(2 * k + 2));
+    SYNC();
+    wide plus = 0, plus_squares = 0, minus = 0, minus_squares = 0;
+    for (whole k = 0; k < epoch->count; k++) {
+        plus += MAX(w[k], 0);
+        plus_squares += MAX(w[k], 0) * w[k];
+        minus -= MIN(w[k], 0);
+        minus_squares += MIN(w[k], 0) * w[k];
+    }
+    epoch->mass = plus * plus / plus_squares;
+    const GaussianRates r = gaussian_rates(s, n, epoch->mass);
+    wide alpha = MIN(1 + r.c_1 / r.c_mu, 1 + 2 * minus * minus / minus_squares / (epoch->mass + 2));
+    alpha = MIN(alpha, (1 - r.c_1 - r.c_mu) / (n * r.c_mu));
+    SYNC();
+    EACH(k, epoch->count) w[k] *= w[k] > 0 ? 1 / plus : alpha / minus;
+    SYNC();
+}
+
+// Start at the weighted mean of the ranked members, which are a sample of the box.
+DEVICE_FN void gaussian_begin(Team team, const SearchSettings *s, Epoch *epoch) {
+    GLOBAL const bits32 *order = ARRAY(bits32, s->population.order);
+    gaussian_set_weights(team, s, epoch);
+    EACH(j, s->space.free) {
+        wide mean = 0;
+        for (whole k = 0; k < epoch->count / 2; k++) mean += GAUSSIAN_WEIGHTS[k] * MEMBER(order[k])[j];
+        GAUSSIAN_MEAN[j] = mean;
+        GAUSSIAN_SIGMA_PATH[j] = GAUSSIAN_PATH[j] = 0;
+    }
+    epoch->sigma = (wide)TUNE(8, 0.2f);
+    SYNC();
+}
+
+DEVICE_FN void gaussian_breed(Team team, const SearchSettings *s, const SearchState *state) {
+    const whole n = s->space.free, count = state->epoch.count;
+    const Stream stream = random_stream(state->key, DRAW_PLACE);
+    GLOBAL const real *low = TABLE(real, s->space.low), *high = TABLE(real, s->space.high);
+    GLOBAL const real *width = TABLE(real, s->space.width);
+    GLOBAL const wide *values = ARRAY(wide, s->basis.values), *mean = GAUSSIAN_MEAN;
+    GLOBAL wide *z = ARRAY(wide, s->adaptation.spare), *lengths = GAUSSIAN_LENGTHS;
+    const wide sigma = state->epoch.sigma;
+    wide largest = REAL_TINY;
+    for (whole k = 0; k < n; k++) largest = MAX(values[k], largest);
+    EACH(k, n) lengths[k] = sqrt(MAX(values[k], largest * (sizeof(wide) == 8 ? (wide)1e-15f : (wide)1e-7f)));
+    EACH(i, count * n) z[i] = random_bell(stream, (bits32)i);
+    SYNC();
+    EACH(m, count) {
+        GLOBAL wide *restrict y = ARRAY(wide, s->adaptation.steps) + m * PADDED(n);
+        GLOBAL real *restrict trial = TRIAL(m);
+        for (whole k = 0; k < n; k++) z[m * n + k] *= lengths[k];
+        basis_combine(y, 0, z + m * n, ARRAY(wide, s->basis.vectors), n, n);
+        for (whole j = 0; j < n; j++) {
+            const real u = (real)(mean[j] + sigma * y[j] * width[j]);
+            trial[j] = CLAMP(u, low[j], high[j]);
+        }
+    }
+}
+
+// The step y to the member of rank k, its whitened form z in the eigenbasis, and its weight in the covariance.
+DEVICE_FN void gaussian_measure_step(Team team, const SearchSettings *s, wide sigma, wide c_mu, whole k) {
+    const whole n = s->space.free;
+    GLOBAL const real *member = MEMBER(ARRAY(bits32, s->population.order)[k]), *width = TABLE(real, s->space.width);
+    GLOBAL const wide *mean = GAUSSIAN_MEAN, *lengths = GAUSSIAN_LENGTHS;
+    GLOBAL wide *restrict y = ARRAY(wide, s->adaptation.steps) + k * PADDED(n);
+    GLOBAL wide *restrict z = ARRAY(wide, s->adaptation.spare) + k * PADDED(n);
+    for (whole j = 0; j < n; j++) y[j] = (member[j] - mean[j]) / (sigma * width[j]);
+    for (whole i = 0; i < n; i++) z[i] = basis_dot(ARRAY(wide, s->basis.vectors) + i * PADDED(n), y, n) / lengths[i];
+    for (whole i = n; i < PADDED(n); i++) z[i] = 0;
+    const wide squares = basis_dot(z, z, n), w = GAUSSIAN_WEIGHTS[k];
+    const wide longest = sqrt((wide)n) + 2 * (wide)n / (wide)(n + 2);
+    ARRAY(wide, s->adaptation.weights)[k] = c_mu * (w >= 0 ? w : w * (wide)n / (squares + REAL_EPSILON));
+    if (w < 0 || squares <= longest * longest) return;
+    const wide factor = longest / sqrt(squares);
+    for (whole j = 0; j < n; j++) {
+        y[j] *= factor;
+        z[j] *= factor;
+    }
+}
+
+// Move the mean, the paths, the covariance and the step size towards the ranked members.
+DEVICE_FN void gaussian_learn(Team team, const SearchSettings *s, Epoch *epoch) {
+    const whole n = s->space.free, count = epoch->count;
+    const GaussianRates r = gaussian_rates(s, (wide)n, epoch->mass);
+    GLOBAL wide *y = ARRAY(wide, s->adaptation.steps), *z = ARRAY(wide, s->adaptation.spare);
+    GLOBAL wide *p_sigma = GAUSSIAN_SIGMA_PATH, *p_c = GAUSSIAN_PATH, *shift = GAUSSIAN_SHIFT;
+    GLOBAL const wide *w = GAUSSIAN_WEIGHTS;
+    EACH(k, count) gaussian_measure_step(team, s, epoch->sigma, r.c_mu, k);
+    SYNC();
+    if (LEADER) {
+        const wide gain = sqrt(r.c_sigma * (2 - r.c_sigma) * epoch->mass);
+        basis_combine(shift, 0, w, z, count / 2, n);
+        for (whole k = 0; k < n; k++) shift[k] *= gain;
+        basis_combine(p_sigma, 1 - r.c_sigma, shift, ARRAY(wide, s->basis.vectors), n, n);
+        basis_combine(shift, 0, w, y, count / 2, n);
+        ARRAY(wide, s->adaptation.weights)[count] = r.c_1;
+    }
+    SYNC();
+    const wide expected = sqrt((wide)n) * (1 - 1 / (wide)(4 * n) + 1 / (wide)(21 * n * n));
+    const wide length = sqrt(basis_dot(p_sigma, p_sigma, n)) / expected;
+    const bool h_sigma = length < (wide)1.4f + 2 / (wide)(n + 1);
+    const wide gain = h_sigma ? sqrt(r.c_c * (2 - r.c_c) * epoch->mass) : 0;
+    EACH(j, n) {
+        GAUSSIAN_MEAN[j] += epoch->sigma * shift[j] * TABLE(real, s->space.width)[j];
+        y[count * PADDED(n) + j] = p_c[j] = (1 - r.c_c) * p_c[j] + gain * shift[j];
+    }
+    wide keep = 1 - r.c_1 * (h_sigma ? 1 : 1 - r.c_c * (2 - r.c_c));
+    for (whole k = 0; k < count; k++) keep -= r.c_mu * w[k];
+    basis_blend(team, &s->basis, MAX(keep, 0), ARRAY(wide, s->adaptation.weights), y, count + 1, z);
+    epoch->sigma *= exp(MIN(r.c_sigma / r.d_sigma * (length - 1), 1));
+    epoch->sigma = CLAMP(epoch->sigma, REAL_TINY, 1 / REAL_EPSILON);
+}
+
+#endif

@@ -1,0 +1,76 @@
+// L-BFGS from the point under review. Its requests pass through the trials, and so through the gate.
+#ifndef THALWEG_SEARCH_POLISH_H
+#define THALWEG_SEARCH_POLISH_H
+
+#include "state.h"
+
+// Integers are held where they are, by equal bounds.
+DEVICE_FN void polish_begin(Team team, const SearchSettings *s, SearchState *state) {
+    const Polish *polish = &s->polish;
+    EACH(j, s->space.free) {
+        const real unit = TABLE(real, polish->unit)[j], start = ARRAY(real, s->centre)[j] / unit;
+        const bool held = space_is_integer(team, &s->space, j);
+        ARRAY(real, polish->lbfgs.x)[j] = start;
+        ARRAY(real, polish->lower)[j] = held ? start : TABLE(real, s->space.low)[j] / unit;
+        ARRAY(real, polish->upper)[j] = held ? start : TABLE(real, s->space.high)[j] / unit;
+    }
+    SYNC();
+    lbfgs_start(team, &polish->lbfgs, &state->lbfgs, state->epoch.centre_cost, false);
+    state->epoch.polished_from = state->epoch.centre_cost;
+    state->polish_started = state->polish_tight = false;
+}
+
+DEVICE_FN void polish_to_rows(Team team, const SearchSettings *s, GLOBAL real *rows, offset from, whole count) {
+    const whole n = s->space.free;
+    GLOBAL const real *unit = TABLE(real, s->polish.unit), *points = ARRAY(real, from);
+    GLOBAL const real *low = TABLE(real, s->space.low), *high = TABLE(real, s->space.high);
+    SYNC();
+    EACH(m, count) {
+        for (whole j = 0; j < n; j++) rows[m * n + j] = CLAMP(points[m * n + j] * unit[j], low[j], high[j]);
+    }
+    SYNC();
+}
+
+DEVICE_FN void polish_take_answers(Team team, const SearchSettings *s, SearchState *state) {
+    const Request *request = &state->lbfgs.request;
+    team_copy(ARRAY(real, request->values), ARRAY(real, s->population.trial_costs), request->count);
+    state->epoch.polish_evaluations += request->count;
+    if (request->kind != ASK_GRADIENT) return;
+    GLOBAL const real *point = ARRAY(real, state->candidates.request.points);
+    EACH(j, s->space.free) {
+        const real slope = space_slope(team, &s->space, j, point) * TABLE(real, s->polish.unit)[j];
+        const real derivative = ARRAY(real, s->population.gradient)[TABLE(whole, s->space.variable)[j]];
+        ARRAY(real, request->gradients)[j] = slope == 0 ? 0 : slope * derivative;
+    }
+    SYNC();
+}
+
+// Submit the next request and return true; or move the centre to the result and return false.
+DEVICE_FN bool polish_step(Team team, const SearchSettings *s, SearchState *state) {
+    const Polish *polish = &s->polish;
+    LbfgsState *lbfgs = &state->lbfgs;
+    if (state->polish_started) polish_take_answers(team, s, state);
+    state->polish_started = true;
+    whole status;
+    for (;;) {
+        status = lbfgs_step(team, &polish->lbfgs, lbfgs, ARRAY(real, polish->lower), ARRAY(real, polish->upper));
+        // The last digits are worth their evaluations only in a minimum that may be the best. The margin is empirical.
+        const bool contends = lbfgs->cost - 100 * lbfgs->gap <= state->ledger.best_cost;
+        if (status != CONVERGED || state->polish_tight || !contends) break;
+        lbfgs_tighten(lbfgs);
+        state->polish_tight = true;
+    }
+    const bool going = status == RUNNING && lbfgs->iterations < polish->max_iterations;
+    polish_to_rows(team, s, going ? TRIAL(0) : ARRAY(real, s->centre), going ? lbfgs->request.points : polish->lbfgs.x,
+                   going ? lbfgs->request.count : 1);
+    if (going) {
+        search_submit(s, state, FOR_POLISH, 0, lbfgs->request.count);
+        state->candidates.request.kind = lbfgs->request.kind;
+    } else {
+        state->epoch.centre_cost = state->epoch.polished_cost = lbfgs->cost;
+        state->epoch.smooth = status == CONVERGED;
+    }
+    return going;
+}
+
+#endif

@@ -1,0 +1,230 @@
+// The settings and the state of a search.
+//
+// A search is a series of independent epochs. Each draws a sample, breeds generations from it, and now and then
+// holds a review: a polish of its best member, and an inspection of the result that may end the epoch.
+#ifndef THALWEG_SEARCH_STATE_H
+#define THALWEG_SEARCH_STATE_H
+
+#include "../lbfgs/lbfgs.h"
+#include "../ledger.h"
+#include "../random.h"
+#include "basis.h"
+#include "gate.h"
+#include "space.h"
+
+// How an epoch makes its trials.
+typedef enum {
+    BREED_CLASSIC,
+    BREED_ADAPTIVE,
+    BREED_GAUSSIAN,
+    BREED_IN_PYTHON,
+} Breed;
+
+// The rows of Population.picks. The first five are distinct random members.
+typedef enum {
+    PICK_SELF = 5,
+    PICK_BEST = 6,
+    PICK_COORDINATE = 7,  // Where crossover always takes from the mutant.
+    PICK_ROWS = 8,
+} Pick;
+
+// The uses of a generation's key, after one for each row of picks.
+typedef enum {
+    DRAW_MASK = 8,
+    DRAW_DITHER,
+    DRAW_SLOT,
+    DRAW_SCALE,
+    DRAW_RATE,
+    DRAW_TURN,
+    DRAW_PLACE,
+    DRAW_SHUFFLE,
+    DRAW_NEIGHBOUR,
+} Draw;
+
+typedef enum {
+    SEARCH_SAMPLE,
+    SEARCH_SAMPLED,
+    SEARCH_LEARN,
+    SEARCH_TAKE_STOCK,
+    SEARCH_BREED,
+    SEARCH_SUBMIT,
+    SEARCH_SELECT,
+    SEARCH_REVIEW,
+    SEARCH_POLISH,
+    SEARCH_INSPECT,
+    SEARCH_JUDGE,
+    SEARCH_END_EPOCH,
+    SEARCH_STOP,
+} SearchPhase;
+
+// The mutant is a + F (b - c), or a + F (b - c + d - e), where `terms` names a to e as rows of picks.
+typedef struct {
+    whole breed;
+    whole terms[5];
+    whole differences;
+    whole picks;        // Random members needed.
+    whole exponential;  // The kind of crossover.
+    whole immediate;    // Whether a trial replaces its parent before the next is made.
+    wide least_scale;   // F is drawn between these for each generation.
+    wide most_scale;
+    wide rate;  // CR
+} Strategy;
+
+typedef struct {
+    whole first;     // Members in the first epoch.
+    whole capacity;  // Members in the largest.
+    whole grows;
+    offset members;     // real[capacity][free]; an adaptive search keeps as many beaten parents after them
+    offset costs;       // real[capacity]: infinity stands for NaN
+    offset violations;  // real[capacity]
+    offset order;       // bits32[capacity]: the members, best first
+    offset picks;       // bits32[PICK_ROWS][capacity]
+    offset draws;       // real[capacity][free], for crossover
+    // Every block of candidates passes through these, so they have room for the largest.
+    offset trials;            // real[][free]
+    offset points;            // real[][size], where the space is mapped
+    offset trial_costs;       // real[]
+    offset trial_violations;  // real[]
+    offset gradient;          // real[size]
+} Population;
+
+// The first sample.
+typedef struct {
+    whole given;
+    offset rows;  // Table real[given][free]
+    whole normal;
+    wide mean;
+    wide deviation;
+} Start;
+
+typedef struct {
+    offset scales;    // real[capacity]: each trial's F
+    offset rates;     // real[capacity]: its CR
+    offset turned;    // bits32[capacity]: whether it crosses over in the eigenbasis
+    offset gains;     // real[capacity]: by how much it won; negative where it didn't
+    offset memories;  // Memory[2]: along the axes, and in the eigenbasis
+    offset steps;     // wide[capacity + 1][free], in widths of the box
+    offset spare;     // wide[capacity + 1][free]
+    offset weights;   // wide[2][capacity + 1]
+    offset vectors;   // wide[5][free]
+} Adaptation;
+
+typedef struct {
+    whole enabled;
+    whole max_iterations;
+    offset unit;   // Table real[free]: the power of two that L-BFGS sees as 1
+    offset lower;  // real[free]
+    offset upper;  // real[free]
+    LbfgsSettings lbfgs;
+} Polish;
+
+typedef struct {
+    whole agree;     // 0 for never.
+    whole thorough;  // Whether to resolve a minimum as far as rounding allows.
+    whole patience;  // Evaluations without a finite cost, before giving up.
+    whole one_point;  // Whether every variable is fixed.
+    // A single epoch with SciPy's rules, where generations >= 0.
+    whole generations;
+    wide relative;  // NaN for no test.
+    wide absolute;
+    whole consult;  // Whether the driver is asked after each generation.
+} Stopping;
+
+typedef struct {
+    Rules rules;
+    bits64 seed;
+    SearchSpace space;
+    Strategy strategy;
+    Population population;
+    Start start;
+    Adaptation adaptation;
+    Basis basis;
+    Polish polish;
+    Stopping stopping;
+    GateSettings gate;
+    offset centre;  // real[free]: the point under review
+    wide tune[40];
+} SearchSettings;
+
+typedef struct {
+    whole breed;
+    whole count;  // Members.
+    whole best;
+    whole next;  // The member whose trial comes next.
+    whole age;   // Generations.
+    whole unrefreshed;  // Trials since the basis was refreshed.
+    wide sigma;         // The step size of a Gaussian epoch.
+    wide mass;          // Its mu_eff.
+    wide reference;     // A good cost from the first sample, which sets the scale of costs.
+    // Progress.
+    wide level;
+    wide level_violation;
+    whole level_age;
+    whole stagnant;
+    // Reviews.
+    whole reviewed_age;
+    whole review_age;  // When the next is due.
+    whole ending;      // Whether this one was called because the population has collapsed or stagnated.
+    whole polish_evaluations;
+    whole evaluations_before;
+    wide polished_from;  // The cost at which the last polish began.
+    wide polished_cost;  // And where it ended.
+    wide centre_cost;
+    wide previous_cost;  // Where the polish before that ended.
+    whole smooth;        // Whether the centre is a smooth minimum.
+    whole probes;
+    wide tolerance;  // Costs that differ by less than this are the same, as measured at the centre.
+    wide noise;
+    // The best review.
+    wide cost;
+    wide cost_tolerance;
+    whole noisy;
+    whole settled;  // Whether the epoch ended with evidence of a minimum.
+} Epoch;
+
+typedef struct {
+    Ledger ledger;
+    whole phase;
+    whole waiting;  // Whether candidates are in the gate.
+    Candidates candidates;
+    offset rows;  // Theirs, in the search's coordinates.
+    GateState gate;
+    bits64 key;
+    Epoch epoch;
+    whole polish_started;
+    whole polish_tight;
+    LbfgsState lbfgs;
+    whole epochs;  // Those that have ended with a result.
+    whole gaussians;
+    whole barren;  // Epochs in a row that found nothing feasible.
+    whole sloped;  // Whether any sample was more than a plateau.
+    whole agreed;
+    wide agreed_cost;
+    wide agreed_tolerance;
+    whole noisy;
+    whole verdict;  // A Status. The driver may set it when consulted.
+} SearchState;
+
+#define TUNE(i, value) (isnan(s->tune[i]) ? (value) : s->tune[i])
+#define MEMBER(m) (ARRAY(real, s->population.members) + (m) * s->space.free)
+#define TRIAL(m) (ARRAY(real, s->population.trials) + (m) * s->space.free)
+#define PICKS(row) (ARRAY(bits32, s->population.picks) + (row) * s->population.capacity)
+
+// Send trials [first, first + count) to the gate.
+DEVICE_FN void search_submit(const SearchSettings *s, SearchState *state, whole purpose, whole first, whole count) {
+    const Population *p = &s->population;
+    const whole skip = first * (whole)sizeof(real);
+    state->rows = p->trials + skip * s->space.free;
+    state->waiting = true;
+    Candidates *candidates = &state->candidates;
+    candidates->purpose = purpose;
+    candidates->request.kind = ASK_COST;
+    candidates->request.count = count;
+    candidates->request.points = s->space.mapped ? p->points : state->rows;
+    candidates->request.values = p->trial_costs + skip;
+    candidates->request.gradients = p->gradient;
+    candidates->violations = p->trial_violations + skip;
+    candidates->parents = p->members + skip * s->space.free;
+}
+
+#endif

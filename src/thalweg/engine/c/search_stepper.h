@@ -1,0 +1,207 @@
+// The global search. Each phase does its work, perhaps submits candidates, and returns the phase that follows.
+#ifndef THALWEG_SEARCH_STEPPER_H
+#define THALWEG_SEARCH_STEPPER_H
+
+#include "search/adaptive.h"
+#include "search/epochs.h"
+#include "search/gaussian.h"
+#include "search/polish.h"
+
+DEVICE_FN void search_ask_driver(SearchState *state) {
+    Request request = {ASK_DRIVER, 1, 0, 0, 0};
+    ledger_ask(&state->ledger, request);
+}
+
+DEVICE_FN whole search_sample(Team team, const SearchSettings *s, SearchState *state) {
+    epoch_plan(s, state);
+    state->key = random_key(s->seed, state->ledger.problem, -1 - state->ledger.restart);
+    population_sample(team, s, state);
+    search_submit(s, state, FOR_SAMPLE, 0, s->stopping.one_point ? 1 : state->epoch.count);
+    return SEARCH_SAMPLED;
+}
+
+DEVICE_FN whole search_sampled(Team team, const SearchSettings *s, SearchState *state) {
+    Epoch *epoch = &state->epoch;
+    population_replace(team, s, epoch->count);
+    if (s->stopping.one_point) {
+        state->agreed = state->ledger.evaluations > 0 && state->ledger.best_cost < INFINITY;
+        state->verdict = state->agreed ? CONVERGED : state->ledger.evaluations ? NO_FINITE_COST : INFEASIBLE;
+        return SEARCH_STOP;
+    }
+    epoch->best = population_best(team, s, 0, 0, epoch->count);
+    if (!is_single_epoch(s) && epoch_is_flat(team, s, epoch)) return SEARCH_END_EPOCH;
+    state->sloped = true;
+    basis_reset(team, &s->basis);
+    if (epoch->breed == BREED_ADAPTIVE) adaptive_begin(team, s, epoch);
+    return SEARCH_LEARN;
+}
+
+// Rank the members, and learn from them where the next trials should go.
+DEVICE_FN whole search_learn(Team team, const SearchSettings *s, SearchState *state) {
+    Epoch *epoch = &state->epoch;
+    const bool adaptive = epoch->breed == BREED_ADAPTIVE, gaussian = epoch->breed == BREED_GAUSSIAN;
+    if (adaptive || gaussian || epoch->age == 0) population_rank(team, s, epoch->count);
+    if (gaussian && epoch->age == 0) gaussian_begin(team, s, epoch);
+    else if (gaussian) gaussian_learn(team, s, epoch);
+    else if (adaptive && s->basis.size > 1) adaptive_learn_shape(team, s, epoch);
+    // A refresh takes some n^3 steps, so this holds its share of a trial's work to n^2.
+    epoch->unrefreshed += epoch->count;
+    if (s->basis.size > 1 && epoch->unrefreshed >= (gaussian ? TUNE(21, 2) : TUNE(22, 8)) * s->basis.size) {
+        basis_refresh(team, &s->basis);
+        epoch->unrefreshed = 0;
+    }
+    if (s->stopping.consult && epoch->age > 0) search_ask_driver(state);
+    return SEARCH_TAKE_STOCK;
+}
+
+DEVICE_FN whole search_take_stock(Team team, const SearchSettings *s, SearchState *state) {
+    Epoch *epoch = &state->epoch;
+    const wide best = best_member_cost(team, s, epoch);
+    if (is_single_epoch(s) && !state->verdict) {
+        if (epoch->age >= s->stopping.generations) state->verdict = OUT_OF_ITERATIONS;
+        if (epoch->age > 0 && epoch_meets_tolerances(team, s, epoch)) state->verdict = CONVERGED;
+        if (!state->verdict) return SEARCH_BREED;
+    }
+    if (state->verdict) {
+        epoch->ending = true;
+        return s->polish.enabled && best < INFINITY ? SEARCH_REVIEW : SEARCH_STOP;
+    }
+    // A start that the user gave may be the minimum itself, and so tell nothing of the scale of costs.
+    const bool given = epoch->age == 0 && state->ledger.restart == 0 && s->start.given > 0;
+    if (epoch->reference == INFINITY) {
+        epoch->reference = given ? ARRAY(real, s->population.costs)[ARRAY(bits32, s->population.order)[1]] : best;
+        if (epoch->reference == INFINITY) epoch->reference = best;
+    }
+    epoch->stagnant = epoch_stagnates(team, s, epoch);
+    epoch->ending = epoch->stagnant || (epoch->age > 0 && epoch_has_collapsed(team, s, state));
+    if (best == INFINITY) return epoch->ending ? SEARCH_END_EPOCH : SEARCH_BREED;
+    return epoch->ending || epoch->age >= epoch->review_age ? SEARCH_REVIEW : SEARCH_BREED;
+}
+
+DEVICE_FN whole search_trial_count(const SearchSettings *s, const Epoch *epoch) {
+    return s->strategy.immediate && epoch->breed != BREED_GAUSSIAN ? 1 : epoch->count;
+}
+
+DEVICE_FN whole search_breed(Team team, const SearchSettings *s, SearchState *state) {
+    const Epoch *epoch = &state->epoch;
+    if (epoch->next == 0) state->key = random_key(s->seed, state->ledger.problem, state->ledger.iterations);
+    if (epoch->breed == BREED_CLASSIC) classic_breed(team, s, state, epoch->next, search_trial_count(s, epoch));
+    else if (epoch->breed == BREED_ADAPTIVE) adaptive_breed(team, s, state);
+    else if (epoch->breed == BREED_GAUSSIAN) gaussian_breed(team, s, state);
+    else search_ask_driver(state);
+    return SEARCH_SUBMIT;
+}
+
+DEVICE_FN whole search_select(Team team, const SearchSettings *s, SearchState *state) {
+    Epoch *epoch = &state->epoch;
+    const whole count = search_trial_count(s, epoch);
+    if (epoch->breed == BREED_ADAPTIVE) adaptive_learn(team, s, count);
+    if (epoch->breed == BREED_GAUSSIAN) population_replace(team, s, count);
+    else population_select(team, s, epoch->next, count);
+    epoch->best = population_best(team, s, epoch->best, epoch->next, count);
+    epoch->next += count;
+    if (epoch->next < epoch->count) return SEARCH_BREED;
+    epoch->next = 0;
+    epoch->age++;
+    state->ledger.iterations++;
+    return SEARCH_LEARN;
+}
+
+DEVICE_FN whole search_review(Team team, const SearchSettings *s, SearchState *state) {
+    Epoch *epoch = &state->epoch;
+    const wide best = best_member_cost(team, s, epoch);
+    const bool polish = epoch_wants_polish(s, state, best);
+    // Without a polish, a review could only measure again what one with a polish measured better.
+    if (!polish && !epoch->ending && epoch->age < 2 * epoch->reviewed_age + 10 && epoch->age > 0) return SEARCH_BREED;
+    if (epoch->breed == BREED_CLASSIC) population_rank(team, s, epoch->count);
+    epoch->reviewed_age = epoch->age;
+    epoch->review_age = (whole)(epoch->age * TUNE(25, 1.3f) + TUNE(23, 10));
+    epoch->previous_cost = epoch->polished_cost;
+    epoch->centre_cost = best;
+    epoch->smooth = false;
+    team_copy(ARRAY(real, s->centre), MEMBER(epoch->best), s->space.free);
+    if (!polish) return SEARCH_INSPECT;
+    polish_begin(team, s, state);
+    return SEARCH_POLISH;
+}
+
+DEVICE_FN whole search_inspect(Team team, const SearchSettings *s, SearchState *state) {
+    if (state->verdict) return SEARCH_STOP;
+    state->epoch.probes = epoch_count_probes(team, s, state);
+    inspection_propose(team, s, state);
+    return SEARCH_JUDGE;
+}
+
+DEVICE_FN whole search_judge(Team team, const SearchSettings *s, SearchState *state) {
+    Epoch *epoch = &state->epoch;
+    inspection_measure(team, s, state);
+    if (epoch->centre_cost <= epoch->cost + epoch->cost_tolerance) {
+        epoch->cost = epoch->centre_cost;
+        epoch->noisy = epoch->noise > epoch->tolerance;
+        epoch->cost_tolerance = MAX(epoch->tolerance, 3 * epoch->noise);
+    }
+    epoch->settled = inspection_shows_one_basin(team, s, epoch);
+    if (epoch->ending && epoch_has_collapsed(team, s, state)) epoch->settled = true;
+    return epoch->settled || epoch->stagnant ? SEARCH_END_EPOCH : SEARCH_BREED;
+}
+
+DEVICE_FN whole search_end_epoch(const SearchSettings *s, SearchState *state) {
+    state->verdict = state->epoch.cost < INFINITY ? epoch_conclude(s, state) : epoch_abandon(s, state);
+    if (state->verdict) return SEARCH_STOP;
+    ledger_restart(&state->ledger);
+    state->ledger.iterations++;  // A new sample is a generation too, or callbacks would never hear of a plateau.
+    return SEARCH_SAMPLE;
+}
+
+DEVICE_FN whole search_act(Team team, const SearchSettings *s, SearchState *state) {
+    switch (state->phase) {
+        case SEARCH_SAMPLE: return search_sample(team, s, state);
+        case SEARCH_SAMPLED: return search_sampled(team, s, state);
+        case SEARCH_LEARN: return search_learn(team, s, state);
+        case SEARCH_TAKE_STOCK: return search_take_stock(team, s, state);
+        case SEARCH_BREED: return search_breed(team, s, state);
+        case SEARCH_SUBMIT:
+            search_submit(s, state, FOR_TRIALS, state->epoch.next, search_trial_count(s, &state->epoch));
+            return SEARCH_SELECT;
+        case SEARCH_SELECT: return search_select(team, s, state);
+        case SEARCH_REVIEW: return search_review(team, s, state);
+        case SEARCH_POLISH: return polish_step(team, s, state) ? SEARCH_POLISH : SEARCH_INSPECT;
+        case SEARCH_INSPECT: return search_inspect(team, s, state);
+        case SEARCH_JUDGE: return search_judge(team, s, state);
+        case SEARCH_END_EPOCH: return search_end_epoch(s, state);
+        default: ledger_stop(&state->ledger, state->verdict); return SEARCH_STOP;
+    }
+}
+
+// Give the candidates their points; or, once they are back from the gate, make their rows follow any it moved.
+DEVICE_FN void search_map(Team team, const SearchSettings *s, const SearchState *state, bool back) {
+    if (!s->space.mapped) return;
+    EACH(k, state->candidates.request.count) {
+        GLOBAL real *row = ARRAY(real, state->rows) + k * s->space.free;
+        GLOBAL real *point = ARRAY(real, state->candidates.request.points) + k * s->space.size;
+        if (back) space_follow(team, &s->space, row, point);
+        else space_decode(team, &s->space, row, point);
+    }
+}
+
+DEVICE_FN void search_step(Team team, const SearchSettings *s, SearchState *state) {
+    Ledger *ledger = &state->ledger;
+    while (ledger->status == RUNNING && ledger->served == ledger->request.count) {
+        SYNC();
+        if (!state->waiting) {
+            state->phase = search_act(team, s, state);
+            if (!state->waiting) continue;
+            SYNC();
+            search_map(team, s, state, false);
+            gate_open(&state->gate);
+        } else if (!gate_step(team, &s->rules, &s->space, &s->gate, &state->gate, &state->candidates, state->key,
+                              ledger)) {
+            SYNC();
+            if (state->gate.moved) search_map(team, s, state, true);
+            state->waiting = false;
+        }
+    }
+    SYNC();
+}
+
+#endif

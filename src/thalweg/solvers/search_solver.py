@@ -1,0 +1,269 @@
+"""The Python half of the search stepper: its settings, and what its records mean."""
+
+import math
+import os
+from dataclasses import asdict, dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from thalweg.engine.declarations import c_enum
+from thalweg.engine.lbfgs import lbfgs_settings
+from thalweg.engine.status import Status
+from thalweg.engine.stepper import Array, Records, Settings, Table
+from thalweg.problem.variables import Variables
+from thalweg.solvers.solver import Solver
+from thalweg.solvers.strategies import Strategy
+
+EVALUATIONS_PER_VARIABLE = 20_000  # The default limit.
+MAX_COORDINATES = 2**30  # In a population. A random draw is indexed by 32 bits.
+
+# Empirical. By whether this is a batch, whose records should be small:
+GROWTH = {False: 16, True: 4}  # How many times its first size a population may grow to.
+MAX_BASIS = {False: 100, True: 32}  # The most coordinates whose covariance is learnt.
+MAX_GROWN_COORDINATES = 2**18
+SPARE_ROWS = 3  # Crossover runs up to three coordinates past the end of a row.
+
+TUNE = [math.nan] * 40
+
+
+class SingleEpoch(NamedTuple):
+    """The rules of a run without restarts, which is polished only at its end."""
+
+    generations: int
+    # It has converged once std(costs) <= absolute + relative * |mean(costs)|. NaN for never.
+    relative: float = math.nan
+    absolute: float = 0.0
+
+
+@dataclass
+class SearchSolver(Solver):
+    variables: Variables
+    strategy: Strategy = field(default_factory=Strategy)
+    members: int | None = None  # None leaves the size to the strategy, and lets "auto" grow it.
+    starts: np.ndarray | None = None  # Points [count, size] that open the first sample.
+    polish: bool = True
+    agree: int | None = 2
+    seed: int | None = None
+    target: float | None = None
+    single: SingleEpoch | None = None
+    normal: tuple[float, float] | None = None  # The mean and deviation of a sample that ignores the box.
+    consult: bool = False  # Whether `assist` is called after each generation.
+
+    name = "search"
+
+    def __post_init__(self) -> None:
+        self.seed_given = self.seed is not None
+        if self.seed is None:
+            self.seed = int.from_bytes(os.urandom(4))
+        self.dimension = dimension = len(self.variables.free)
+        given = 0 if self.starts is None else len(self.starts)
+        self.width = self.members or (given if given > 1 else self.strategy.usual_population(dimension))
+        if self.width < (least := self.strategy.least_population):
+            whose = "population" if self.members else "x0, as a population,"
+            raise ValueError(
+                f"{whose} must have at least {least} members for the strategy"
+                f" {self.strategy.name!r}, not {self.width}."
+            )
+        if given > self.width:
+            raise ValueError(f"x0 has {given} members, which is more than population={self.width}.")
+        if self.width * dimension > MAX_COORDINATES:
+            raise ValueError(
+                f"A population of {self.width:,} members in {dimension:,} variables is too large:"
+                f" their product can be at most {MAX_COORDINATES:,}. Pass a smaller population."
+            )
+        if self.single is None:
+            self.default_max_evaluations = max(EVALUATIONS_PER_VARIABLE * dimension, 1000 * self.width)
+
+    def identity(self) -> dict[str, Any]:
+        """All that shapes the run but the seed and the limits, as JSON can hold it."""
+        variables = self.variables
+        return {
+            "dtype": variables.dtype.name,
+            "names": variables.names and list(variables.names),
+            "bounds": np.stack([variables.lower, variables.upper], axis=1).tolist(),
+            "log": variables.log.tolist(),
+            "integrality": variables.integer.tolist(),
+            "strategy": {**asdict(self.strategy), "mutation": list(self.strategy.mutation)},
+            "population": self.members,
+            "x0": None if self.starts is None else self.starts.tolist(),
+            "polish": self.polish,
+            "agree": self.agree,
+        }
+
+    def settings(self, gradient: bool, batch: bool) -> Settings:
+        n, adaptive = self.dimension, self.strategy.adaptive
+        grows = adaptive and self.members is None and self.single is None
+        capacity = self.width
+        if grows:
+            grown = min(GROWTH[batch] * self.strategy.usual_population(n), MAX_GROWN_COORDINATES // n)
+            capacity = max(capacity, grown)
+        basis = n if adaptive and 1 < n <= MAX_BASIS[batch] else 0
+        polish = self._polish(gradient, batch)
+        block = max(capacity, polish["lbfgs"]["block"], c_enum("InspectionRow")["INSPECTION_ROWS"])
+        starts = np.zeros((0, n)) if self.starts is None else self.variables.rows(self.starts)
+        mean, deviation = self.normal or (0, 0)
+        return {
+            "seed": self.seed,
+            "space": self._space(),
+            "strategy": self.strategy.settings(),
+            "population": self._population(capacity, block, grows),
+            "start": {
+                "given": len(starts),
+                "rows": Table("real", starts),
+                "normal": self.normal is not None,
+                "mean": mean,
+                "deviation": deviation,
+            },
+            "adaptation": _adaptation(capacity if adaptive else 0, basis),
+            "basis": {
+                "size": basis,
+                "covariance": Array("wide", (basis, _padded(basis))),
+                "vectors": Array("wide", (basis, _padded(basis))),
+                "values": Array("wide", (basis,)),
+                "images": Array("wide", (basis, _padded(basis))),
+            },
+            "polish": polish,
+            "stopping": self._stopping(),
+            "gate": {"active": False},
+            "centre": Array("real", (n,)),
+            "tune": TUNE,
+        }
+
+    def _space(self) -> Settings:
+        variables, flags = self.variables, c_enum("VariableFlag")
+        width = self._widths()
+        return {
+            "size": variables.size,
+            "free": self.dimension,
+            "mapped": variables.mapped,
+            "integers": variables.integers.any(),
+            "lower": Table("real", variables.lower),
+            "upper": Table("real", variables.upper),
+            "variable": Table("whole", variables.free),
+            "flags": Table(
+                "whole", variables.integers * flags["VARIABLE_INTEGER"] + variables.logs * flags["VARIABLE_LOG"]
+            ),
+            "scale": Table("real", variables.scale),
+            "low": Table("real", variables.low),
+            "high": Table("real", variables.high),
+            "width": Table("real", width),
+            "small": Table("real", np.minimum(width, 1)),
+        }
+
+    def _widths(self) -> np.ndarray:
+        with np.errstate(all="ignore"):
+            width = self.variables.high - self.variables.low
+        return np.where(width > 0, width, 1)
+
+    def _population(self, capacity: int, block: int, grows: bool) -> Settings:
+        n, variables = self.dimension, self.variables
+        return {
+            "first": self.width,
+            "capacity": capacity,
+            "grows": grows,
+            "members": Array("real", (capacity * (2 if self.strategy.adaptive else 1) + SPARE_ROWS, n)),
+            "costs": Array("real", (capacity,)),
+            "violations": Array("real", (capacity,)),
+            "order": Array("bits32", (capacity,)),
+            "picks": Array("bits32", (c_enum("Pick")["PICK_ROWS"], capacity)),
+            "draws": Array("real", (capacity + SPARE_ROWS, n)),
+            "trials": Array("real", (block + SPARE_ROWS, n)),
+            "points": Array("real", (block if variables.mapped else 0, variables.size)),
+            "trial_costs": Array("real", (block,)),
+            "trial_violations": Array("real", (block,)),
+            "gradient": Array("real", (variables.size,)),
+        }
+
+    def _polish(self, gradient: bool, batch: bool) -> Settings:
+        n = self.dimension
+        # L-BFGS does best where the box has sides of about one length. Powers of two get it there exactly.
+        exponents = np.frexp(self._widths())[1]
+        reach = np.finfo(self.variables.dtype).maxexp // 4
+        exponents = np.clip(exponents - exponents.max(), -reach, 0)
+        history = int(TUNE[30]) if TUNE[30] == TUNE[30] else min(max(2 * n, 6), 10 if batch else 30)
+        return {
+            "enabled": self.polish and not self.variables.integers.all(),
+            "max_iterations": (TUNE[31] if TUNE[31] == TUNE[31] else 100) + (TUNE[32] if TUNE[32] == TUNE[32] else 20) * n,
+            "unit": Table("real", np.ldexp(1.0, exponents - exponents.min())),
+            "lower": Array("real", (n,)),
+            "upper": Array("real", (n,)),
+            "lbfgs": lbfgs_settings(n, gradient=gradient, batch=batch, bounded=True, history=history),
+        }
+
+    def _stopping(self) -> Settings:
+        single = self.single or SingleEpoch(-1)
+        return {
+            "agree": self.agree or 0,
+            "thorough": self.agree is None,
+            "patience": max(1000, 200 * self.dimension),
+            "one_point": self.variables.all_fixed,
+            **single._asdict(),
+            "consult": self.consult,
+        }
+
+    def start(self, records: Records) -> None:
+        """All problems share their starts, so those are among the settings."""
+
+    def population(self, records: Records) -> np.ndarray:
+        """Points [count, members, size]: each problem's members, as many as the smallest population has."""
+        state = records.state
+        sampling = state["phase"] <= c_enum("SearchPhase")["SEARCH_SAMPLED"]
+        count = int(state["epoch"]["count"].min()) or self.width
+        trials, members = (records.array(f"population.{name}")[:, :count] for name in ("trials", "members"))
+        return self.variables.points(np.where(sampling[:, None, None], trials, members))
+
+    def report(self, records: Records, fields: dict[str, Any]) -> None:
+        state, status, fun = records.state, fields["status"], fields["fun"]
+        # The stepper never gives up on a plateau, so only a limit ends such a run.
+        ended = (status == Status.OUT_OF_EVALUATIONS) | (status == Status.OUT_OF_TIME)
+        ended |= status == Status.OUT_OF_ITERATIONS
+        status[ended & (state["sloped"] == 0) & (records.ledger["restart"] > 0)] = Status.FLAT
+        status[ended & (fields["nfev"] > 0) & ~(fun < math.inf)] = Status.NO_FINITE_COST
+        fields["restarts"] = records.ledger["restart"].copy()
+        with np.errstate(all="ignore"):
+            overtaken = state["agreed_cost"] - records.ledger["best_cost"] > state["agreed_tolerance"]
+            fields["agreed"] = np.where(overtaken & (state["epochs"] > 0), 0, state["agreed"])
+            fields["on_bound"] = self._on_bound(fields["x"])
+
+    def _on_bound(self, x: np.ndarray) -> np.ndarray:
+        # Without a polish, a population only ever comes close to a bound.
+        variables, close = self.variables, np.finfo(x.dtype).eps ** 0.5 * 4
+        width = variables.upper - variables.lower
+        small = np.where(variables.log, 0, np.minimum(width, 1))
+        slack = np.where(variables.integer, 0, close * np.minimum(np.maximum(abs(x), small), width))
+        return (np.minimum(x - variables.lower, variables.upper - x) <= slack) & (width > 0)
+
+    def finish(self, records: Records, fields: dict[str, Any]) -> None:
+        status, agreed = fields["status"], fields["agreed"]
+        if status == Status.CONVERGED and self.variables.all_fixed:
+            fields["message"] = "Every variable is fixed, so there is only one point."
+        elif status == Status.CONVERGED and agreed > 1:
+            fields["message"] = f"Converged: {agreed} independent restarts reached the same best cost."
+        elif status == Status.FLAT:
+            fields["message"] = "The cost was flat almost wherever it was tried, so nothing led to a minimum."
+        elif status == Status.OUT_OF_EVALUATIONS and self.agree is None:
+            fields["message"] = "Used every evaluation allowed; with agree=None only a target counts as success."
+        elif status == Status.OUT_OF_EVALUATIONS and agreed:
+            fields["message"] = (
+                f"Ran out of evaluations when {agreed} of the {self.agree} restarts needed had reached the best"
+                " cost; raise max_evaluations to go on."
+            )
+
+
+def _padded(length: int) -> int:
+    return -(-length // 4) * 4
+
+
+def _adaptation(capacity: int, basis: int) -> Settings:
+    return {
+        "scales": Array("real", (capacity,)),
+        "rates": Array("real", (capacity,)),
+        "turned": Array("bits32", (capacity,)),
+        "gains": Array("real", (capacity,)),
+        "memories": Array("Memory", (2,)),
+        "steps": Array("wide", (capacity + 1, _padded(basis))),
+        "spare": Array("wide", (capacity + 1, _padded(basis))),
+        "weights": Array("wide", (2, capacity + 1)),
+        "vectors": Array("wide", (5, _padded(basis))),
+    }
