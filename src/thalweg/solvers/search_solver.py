@@ -188,7 +188,7 @@ class SearchSolver(Solver):
             "unit": Table("real", np.ldexp(1.0, exponents - exponents.min())),
             "lower": Array("real", (n,)),
             "upper": Array("real", (n,)),
-            "lbfgs": lbfgs_settings(n, gradient=gradient, batch=batch, bounded=True, history=history),
+            "lbfgs": lbfgs_settings(n, gradient=gradient, batch=batch, bounded=True, history=history, dense=TUNE[33] == 1),
         }
 
     def _stopping(self) -> Settings:
@@ -204,6 +204,12 @@ class SearchSolver(Solver):
 
     def start(self, records: Records) -> None:
         """All problems share their starts, so those are among the settings."""
+
+    def adopt(self, records: Records, index: int, points: np.ndarray) -> None:
+        """Make these points [count, size], best first, open the first sample of a new record."""
+        rows = self.variables.rows(points[: self.width])
+        records.array("population.members")[index, : len(rows)] = rows
+        records.state["adopted"][index] = len(rows)
 
     def population(self, records: Records) -> np.ndarray:
         """Points [count, members, size]: each problem's members, as many as the smallest population has."""

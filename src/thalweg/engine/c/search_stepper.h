@@ -146,6 +146,9 @@ DEVICE_FN whole search_judge(Team team, const SearchSettings *s, SearchState *st
 }
 
 DEVICE_FN whole search_end_epoch(const SearchSettings *s, SearchState *state) {
+    Account *account = state->epoch.breed == BREED_GAUSSIAN ? &state->gaussian : &state->adaptive;
+    account->epochs += state->epoch.age > 0;
+    account->trials += state->epoch.age * state->epoch.count;
     state->verdict = state->epoch.cost < INFINITY ? epoch_conclude(s, state) : epoch_abandon(s, state);
     if (state->verdict) return SEARCH_STOP;
     ledger_restart(&state->ledger);

@@ -14,18 +14,25 @@ DEVICE_FN wide best_member_cost(Team team, const SearchSettings *s, const Epoch 
     return ARRAY(real, s->population.costs)[epoch->best];
 }
 
-// Choose the breed and the size of the next epoch. The default strategy takes turns between its two breeds, which
-// fail on different costs, and each comes back with a larger population.
+// The default strategy has two breeds, which fail on different costs. Each has one epoch; after that the one that
+// found the best minimum gets the larger share of evaluations. A population from the user goes to the first.
+DEVICE_FN bool epoch_is_gaussian(const SearchSettings *s, const SearchState *state) {
+    if (s->strategy.breed != BREED_ADAPTIVE || s->basis.size < 2 || is_single_epoch(s)) return false;
+    if (state->adopted || (s->start.given > 1 && state->ledger.restart == 0)) return false;
+    const Account *adaptive = &state->adaptive, *gaussian = &state->gaussian;
+    if (gaussian->epochs == 0 || adaptive->epochs == 0) return gaussian->epochs == 0;
+    const wide favour = state->gaussian_leads ? TUNE(10, 2) : 1 / (wide)TUNE(26, 1);
+    return (wide)gaussian->trials < favour * (wide)adaptive->trials;
+}
+
+// Each breed comes back with a larger population.
 DEVICE_FN void epoch_plan(const SearchSettings *s, SearchState *state) {
     const Population *p = &s->population;
-    const whole turn = state->epochs + state->barren;
-    const bool alternates = s->strategy.breed == BREED_ADAPTIVE && s->basis.size > 1;
-    const bool gaussian = alternates && (TUNE(10, 0) == 0 ? turn % 2 == 1 : TUNE(10, 0) == 1 ? turn % 3 != 0 : TUNE(10, 0) == 2 ? turn % 2 == 0 : TUNE(10, 0) == 3 ? turn % 3 != 1 : TUNE(10, 0) == 4);
+    const bool gaussian = epoch_is_gaussian(s, state);
+    const wide turn = (wide)MIN(gaussian ? state->gaussian.epochs : state->adaptive.epochs, 30);
     wide count = (wide)p->first;
-    if (p->grows) {
-        if (gaussian) count = TUNE(11, 1.5f) * (4 + 3 * log((wide)s->space.free)) * pow((wide)TUNE(12, 2), (wide)MIN(state->gaussians, 30));
-        else count *= pow((wide)TUNE(13, 1.5f), (wide)MIN(turn - state->gaussians, 30));
-    }
+    if (p->grows && gaussian) count = TUNE(11, 2.5f) * (4 + 3 * log((wide)s->space.free)) * pow((wide)TUNE(12, 2), turn);
+    else if (p->grows) count *= pow((wide)TUNE(13, 1.5f), turn);
     Epoch *epoch = &state->epoch;
     epoch->breed = gaussian ? BREED_GAUSSIAN : s->strategy.breed;
     epoch->count = (whole)MIN(count, (wide)p->capacity);
@@ -95,7 +102,7 @@ DEVICE_FN bool epoch_wants_polish(const SearchSettings *s, const SearchState *st
     if (!s->polish.enabled || best == epoch->polished_from || epoch->noise > epoch->tolerance) return false;
     if (epoch->age == 0 && epoch->breed == BREED_GAUSSIAN && TUNE(24, 0)) return false;
     const whole spent = state->ledger.evaluations - epoch->evaluations_before;
-    return epoch->ending || epoch->polish_evaluations <= spent * TUNE(20, 0.5f);
+    return epoch->ending || epoch->polish_evaluations <= spent * TUNE(20, 0.15f);
 }
 
 // Whether the better members all have the integers of the centre, which L-BFGS could not vary.
@@ -132,12 +139,12 @@ DEVICE_FN whole epoch_conclude(const SearchSettings *s, SearchState *state) {
     if (same) state->agreed++;
     if (state->epochs == 0 || cost < state->agreed_cost) {
         if (!same) state->agreed = 1;
+        if (!same) state->gaussian_leads = epoch->breed == BREED_GAUSSIAN;
         state->agreed_cost = cost;
         state->agreed_tolerance = epoch->cost_tolerance;
         state->noisy = epoch->noisy;
     }
     state->epochs++;
-    state->gaussians += epoch->breed == BREED_GAUSSIAN;
     state->barren = 0;
     if (s->stopping.agree == 0 || state->agreed < s->stopping.agree) return RUNNING;
     if (state->noisy) return NOISY;

@@ -182,9 +182,16 @@ typedef struct {
     whole settled;  // Whether the epoch ended with evidence of a minimum.
 } Epoch;
 
+// What a breed has been given.
+typedef struct {
+    whole epochs;
+    whole trials;
+} Account;
+
 typedef struct {
     Ledger ledger;
     whole phase;
+    whole adopted;  // Members that the driver wrote, to open the first sample.
     whole waiting;  // Whether candidates are in the gate.
     Candidates candidates;
     offset rows;  // Theirs, in the search's coordinates.
@@ -195,7 +202,9 @@ typedef struct {
     whole polish_tight;
     LbfgsState lbfgs;
     whole epochs;  // Those that have ended with a result.
-    whole gaussians;
+    Account adaptive;  // Or classic.
+    Account gaussian;
+    whole gaussian_leads;
     whole barren;  // Epochs in a row that found nothing feasible.
     whole sloped;  // Whether any sample was more than a plateau.
     whole agreed;
