@@ -100,7 +100,7 @@ class SearchSolver(Solver):
             capacity = max(capacity, grown)
         basis = n if adaptive and 1 < n <= MAX_BASIS[batch] else 0
         polish = self._polish(gradient, batch)
-        block = max(capacity, polish["lbfgs"]["block"], c_enum("InspectionRow")["INSPECTION_ROWS"])
+        block = max(capacity, polish["lbfgs"]["block"], *c_enum("InspectionSize").values())
         starts = np.zeros((0, n)) if self.starts is None else self.variables.rows(self.starts)
         mean, deviation = self.normal or (0, 0)
         return {
@@ -126,6 +126,7 @@ class SearchSolver(Solver):
             "polish": polish,
             "stopping": self._stopping(),
             "gate": {"active": False},
+            "minimum": Array("real", (n,)),
             "centre": Array("real", (n,)),
             "tune": TUNE,
         }

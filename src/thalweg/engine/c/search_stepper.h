@@ -63,7 +63,7 @@ DEVICE_FN whole search_take_stock(Team team, const SearchSettings *s, SearchStat
         if (!state->verdict) return SEARCH_BREED;
     }
     if (state->verdict) {
-        epoch->ending = true;
+        epoch->review = REVIEW_LAST;
         return s->polish.enabled && best < INFINITY ? SEARCH_REVIEW : SEARCH_STOP;
     }
     // A start that the user gave may be the minimum itself, and so tell nothing of the scale of costs.
@@ -72,10 +72,21 @@ DEVICE_FN whole search_take_stock(Team team, const SearchSettings *s, SearchStat
         epoch->reference = given ? ARRAY(real, s->population.costs)[ARRAY(bits32, s->population.order)[1]] : best;
         if (epoch->reference == INFINITY) epoch->reference = best;
     }
-    epoch->stagnant = epoch_stagnates(team, s, epoch);
-    epoch->ending = epoch->stagnant || (epoch->age > 0 && epoch_has_collapsed(team, s, state));
-    if (best == INFINITY) return epoch->ending ? SEARCH_END_EPOCH : SEARCH_BREED;
-    return epoch->ending || epoch->age >= epoch->review_age ? SEARCH_REVIEW : SEARCH_BREED;
+    const wide least = epoch_least_spread(s, epoch, best), hopeless = epoch_hopeless_spread(s, state, best);
+    epoch->review = REVIEW_ROUTINE;
+    if (epoch->age > 0 && epoch_is_within(team, s, epoch, MAX(hopeless, least))) {
+        epoch->review = hopeless > least ? REVIEW_LAST : REVIEW_COLLAPSE;
+    }
+    if (epoch_stagnates(team, s, epoch)) epoch->review = REVIEW_LAST;
+    if (best == INFINITY) return epoch->review == REVIEW_LAST ? SEARCH_END_EPOCH : SEARCH_BREED;
+    if (epoch->review != REVIEW_ROUTINE || epoch->cost == INFINITY) return SEARCH_REVIEW;
+    if ((wide)epoch->age < (wide)epoch->probed_age * TUNE(25, 1.2f) + TUNE(23, 8)) return SEARCH_BREED;
+    epoch->probed_age = epoch->age;
+    if (!epoch->smooth || best < epoch->polished_cost - epoch->polished_tolerance) return SEARCH_REVIEW;
+    if (epoch->breed == BREED_CLASSIC) population_rank(team, s, epoch->count);
+    if (!epoch_has_fixed_integers(team, s, epoch)) return SEARCH_REVIEW;
+    probes_propose(team, s, state);
+    return SEARCH_PROBED;
 }
 
 DEVICE_FN whole search_trial_count(const SearchSettings *s, const Epoch *epoch) {
@@ -111,14 +122,11 @@ DEVICE_FN whole search_review(Team team, const SearchSettings *s, SearchState *s
     Epoch *epoch = &state->epoch;
     const wide best = best_member_cost(team, s, epoch);
     const bool polish = epoch_wants_polish(s, state, best);
-    // Without a polish, a review could only measure again what one with a polish measured better.
-    if (!polish && !epoch->ending && epoch->age < 2 * epoch->reviewed_age + 10 && epoch->age > 0) return SEARCH_BREED;
-    if (epoch->breed == BREED_CLASSIC) population_rank(team, s, epoch->count);
+    const bool stale = epoch->cost == INFINITY || epoch->age >= 2 * epoch->reviewed_age + 10;
+    if (!polish && !stale && epoch->review <= REVIEW_ONE_BASIN) return SEARCH_BREED;
     epoch->reviewed_age = epoch->age;
-    epoch->review_age = (whole)(epoch->age * TUNE(25, 1.3f) + TUNE(23, 10));
-    epoch->previous_cost = epoch->polished_cost;
     epoch->centre_cost = best;
-    epoch->smooth = false;
+    state->polished = state->confirmed = false;
     team_copy(ARRAY(real, s->centre), MEMBER(epoch->best), s->space.free);
     if (!polish) return SEARCH_INSPECT;
     polish_begin(team, s, state);
@@ -126,23 +134,40 @@ DEVICE_FN whole search_review(Team team, const SearchSettings *s, SearchState *s
 }
 
 DEVICE_FN whole search_inspect(Team team, const SearchSettings *s, SearchState *state) {
+    Epoch *epoch = &state->epoch;
     if (state->verdict) return SEARCH_STOP;
-    state->epoch.probes = epoch_count_probes(team, s, state);
+    if (state->confirmed) {
+        epoch->settled = epoch->review != REVIEW_ROUTINE;
+        return epoch->settled ? SEARCH_END_EPOCH : SEARCH_BREED;
+    }
     inspection_propose(team, s, state);
     return SEARCH_JUDGE;
 }
 
 DEVICE_FN whole search_judge(Team team, const SearchSettings *s, SearchState *state) {
     Epoch *epoch = &state->epoch;
-    inspection_measure(team, s, state);
-    if (epoch->centre_cost <= epoch->cost + epoch->cost_tolerance) {
+    const bool smooth = state->polished && epoch->smooth;
+    inspection_measure(team, s, epoch, smooth ? state->lbfgs.gap : 0);
+    if (state->polished) {
+        team_copy(ARRAY(real, s->minimum), ARRAY(real, s->centre), s->space.free);
+        epoch->polished_cost = epoch->centre_cost;
+        epoch->polished_tolerance = epoch->tolerance;
+    }
+    if (epoch->centre_cost <= epoch->cost + epoch->noise) {
         epoch->cost = epoch->centre_cost;
         epoch->noisy = epoch->noise > epoch->tolerance;
         epoch->cost_tolerance = MAX(epoch->tolerance, 3 * epoch->noise);
     }
-    epoch->settled = inspection_shows_one_basin(team, s, epoch);
-    if (epoch->ending && epoch_has_collapsed(team, s, state)) epoch->settled = true;
-    return epoch->settled || epoch->stagnant ? SEARCH_END_EPOCH : SEARCH_BREED;
+    if (epoch->review == REVIEW_LAST) {
+        epoch->settled |= smooth;
+        return SEARCH_END_EPOCH;
+    }
+    // Tolerances measured at one place scatter, so this second test is the more lenient.
+    const wide spread = 8 * epoch_least_spread(s, epoch, epoch->centre_cost);
+    if (epoch->review != REVIEW_COLLAPSE || !epoch_is_within(team, s, epoch, spread)) return SEARCH_BREED;
+    epoch->settled = true;
+    epoch->review = REVIEW_LAST;
+    return epoch_wants_polish(s, state, epoch->centre_cost) ? SEARCH_REVIEW : SEARCH_END_EPOCH;
 }
 
 DEVICE_FN whole search_end_epoch(const SearchSettings *s, SearchState *state) {
@@ -167,6 +192,9 @@ DEVICE_FN whole search_act(Team team, const SearchSettings *s, SearchState *stat
             search_submit(s, state, FOR_TRIALS, state->epoch.next, search_trial_count(s, &state->epoch));
             return SEARCH_SELECT;
         case SEARCH_SELECT: return search_select(team, s, state);
+        case SEARCH_PROBED:
+            if (probes_show_one_basin(team, s, &state->epoch)) state->epoch.review = REVIEW_ONE_BASIN;
+            return SEARCH_REVIEW;
         case SEARCH_REVIEW: return search_review(team, s, state);
         case SEARCH_POLISH: return polish_step(team, s, state) ? SEARCH_POLISH : SEARCH_INSPECT;
         case SEARCH_INSPECT: return search_inspect(team, s, state);

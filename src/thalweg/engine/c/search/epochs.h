@@ -33,15 +33,12 @@ DEVICE_FN void epoch_plan(const SearchSettings *s, SearchState *state) {
     wide count = (wide)p->first;
     if (p->grows && gaussian) count = TUNE(11, 2.5f) * (4 + 3 * log((wide)s->space.free)) * pow((wide)TUNE(12, 2), turn);
     else if (p->grows) count *= pow((wide)TUNE(13, 1.5f), turn);
+    const Epoch blank = {0};
     Epoch *epoch = &state->epoch;
+    *epoch = blank;
     epoch->breed = gaussian ? BREED_GAUSSIAN : s->strategy.breed;
     epoch->count = (whole)MIN(count, (wide)p->capacity);
-    epoch->best = epoch->next = epoch->age = epoch->unrefreshed = epoch->level_age = epoch->review_age = 0;
-    epoch->polish_evaluations = epoch->ending = epoch->smooth = epoch->noisy = epoch->settled = 0;
-    epoch->evaluations_before = state->ledger.evaluations;
     epoch->reference = epoch->level = epoch->level_violation = epoch->polished_from = epoch->cost = INFINITY;
-    epoch->centre_cost = epoch->polished_cost = NAN;
-    epoch->tolerance = epoch->cost_tolerance = epoch->noise = 0;
 }
 
 // Whether the ranked first sample gives no hint of where to go: nothing is finite, or most of it ties for best.
@@ -56,11 +53,13 @@ DEVICE_FN bool epoch_is_flat(Team team, const SearchSettings *s, const Epoch *ep
 
 // Note a generation's progress, and return whether there has been none for long.
 DEVICE_FN bool epoch_stagnates(Team team, const SearchSettings *s, Epoch *epoch) {
-    // A Gaussian epoch keeps no member, so its best is mostly luck.
-    const bool gaussian = epoch->breed == BREED_GAUSSIAN;
-    const whole m = gaussian ? (whole)ARRAY(bits32, s->population.order)[epoch->count / 2] : epoch->best;
-    const wide cost = ARRAY(real, s->population.costs)[m], violation = ARRAY(real, s->population.violations)[m];
-    if (violation < epoch->level_violation * (wide)0.999f || cost < epoch->level - epoch->noise) {
+    GLOBAL const real *costs = ARRAY(real, s->population.costs);
+    const bool ranked = epoch->breed == BREED_GAUSSIAN || epoch->breed == BREED_ADAPTIVE;
+    const whole m = ranked ? (whole)ARRAY(bits32, s->population.order)[epoch->count / 2] : epoch->best;
+    const wide cost = costs[m], violation = ARRAY(real, s->population.violations)[m];
+    // Members that each creep down a hollow of their own are no progress.
+    const wide least = epoch->noise + (epoch->breed == BREED_GAUSSIAN ? TUNE(27, 0) : TUNE(28, 0.2f)) * (cost - costs[epoch->best]);
+    if (violation < epoch->level_violation * (wide)0.999f || cost < epoch->level - least) {
         epoch->level = cost;
         epoch->level_violation = violation;
         epoch->level_age = epoch->age;
@@ -69,17 +68,22 @@ DEVICE_FN bool epoch_stagnates(Team team, const SearchSettings *s, Epoch *epoch)
     return epoch->age - epoch->level_age > (epoch->breed == BREED_CLASSIC ? 4 : 1) * patience;
 }
 
-// Whether half of the members have costs so close that going on could gain nothing: either they are the same, or
-// their differences are tiny beside the way down to an earlier epoch's minimum.
-DEVICE_FN bool epoch_has_collapsed(Team team, const SearchSettings *s, const SearchState *state) {
-    const Epoch *epoch = &state->epoch;
+// Whether most members have costs within `spread` of the best one's.
+DEVICE_FN bool epoch_is_within(Team team, const SearchSettings *s, const Epoch *epoch, wide spread) {
     const wide best = best_member_cost(team, s, epoch);
-    if (best == INFINITY) return false;
-    wide spread = epoch->tolerance * (s->stopping.thorough ? (wide)TUNE(17, 1e-6f) : (wide)TUNE(18, 0.03f));
-    spread = MAX(spread, MAX(rounding_of(best) / 4, epoch->noise / 2));
+    return best < INFINITY && 2 * population_within(team, s, epoch->count, best + spread) > epoch->count;
+}
+
+// The spread of costs at which a population has nothing more to tell.
+DEVICE_FN wide epoch_least_spread(const SearchSettings *s, const Epoch *epoch, wide best) {
+    const wide spread = epoch->tolerance * (s->stopping.thorough ? (wide)TUNE(17, 1e-6f) : (wide)TUNE(18, 0.03f));
+    return MAX(spread, MAX(rounding_of(best) / 4, epoch->noise / 2));
+}
+
+// The spread at which it has no hope of the best cost seen.
+DEVICE_FN wide epoch_hopeless_spread(const SearchSettings *s, const SearchState *state, wide best) {
     const wide share = (wide)TUNE(19, 1e-3f);
-    if (state->epochs > 0) spread = MAX(spread, share * best - share * state->agreed_cost);
-    return 2 * population_within(team, s, epoch->count, best + spread) > epoch->count;
+    return share * best - share * state->ledger.best_cost;
 }
 
 // SciPy's test: the standard deviation of the costs, against their mean.
@@ -100,33 +104,23 @@ DEVICE_FN bool epoch_meets_tolerances(Team team, const SearchSettings *s, const 
 DEVICE_FN bool epoch_wants_polish(const SearchSettings *s, const SearchState *state, wide best) {
     const Epoch *epoch = &state->epoch;
     if (!s->polish.enabled || best == epoch->polished_from || epoch->noise > epoch->tolerance) return false;
-    if (epoch->age == 0 && epoch->breed == BREED_GAUSSIAN && TUNE(24, 0)) return false;
-    const whole spent = state->ledger.evaluations - epoch->evaluations_before;
-    return epoch->ending || epoch->polish_evaluations <= spent * TUNE(20, 0.15f);
+    if (epoch->review != REVIEW_ROUTINE) return epoch->review != REVIEW_COLLAPSE;
+    return (wide)epoch->polish_evaluations <= (wide)(epoch->age * epoch->count) * TUNE(20, 0.15f);
 }
 
-// Whether the better members all have the integers of the centre, which L-BFGS could not vary.
+// Whether the better members all have the integers of the last polished minimum, which L-BFGS could not vary.
 DEVICE_FN bool epoch_has_fixed_integers(Team team, const SearchSettings *s, const Epoch *epoch) {
     if (!s->space.integers) return true;
     GLOBAL const bits32 *order = ARRAY(bits32, s->population.order);
     bool differs = false;
     EACH(j, s->space.free) {
         if (!space_is_integer(team, &s->space, j)) continue;
-        const real value = space_decode_one(team, &s->space, j, ARRAY(real, s->centre)[j]);
+        const real value = space_decode_one(team, &s->space, j, ARRAY(real, s->minimum)[j]);
         for (whole k = 0; k < 3 * epoch->count / 4; k++) {
             differs |= space_decode_one(team, &s->space, j, MEMBER(order[k])[j]) != value;
         }
     }
     return !team_any(team, differs);
-}
-
-// An epoch may end early, and is probed for it, when two polishes in a row have reached one smooth minimum.
-DEVICE_FN whole epoch_count_probes(Team team, const SearchSettings *s, const SearchState *state) {
-    const Epoch *epoch = &state->epoch;
-    const wide change = fabs(epoch->centre_cost - epoch->previous_cost);
-    if (!epoch->smooth || epoch->ending || !(change <= epoch->tolerance + 100 * state->lbfgs.gap)) return 0;
-    if (!epoch_has_fixed_integers(team, s, epoch)) return 0;
-    return MIN(3 * epoch->count / 4, INSPECTION_ROWS - INSPECTION_FIRST_PROBE);
 }
 
 // Count the epoch for or against the best so far, and return the search's verdict.

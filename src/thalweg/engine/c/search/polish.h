@@ -4,6 +4,8 @@
 
 #include "state.h"
 
+#define GAP_MARGIN 100  // Empirical: how far short L-BFGS may fall in estimating what it has left to gain.
+
 // Integers are held where they are, by equal bounds.
 DEVICE_FN void polish_begin(Team team, const SearchSettings *s, SearchState *state) {
     const Polish *polish = &s->polish;
@@ -17,6 +19,7 @@ DEVICE_FN void polish_begin(Team team, const SearchSettings *s, SearchState *sta
     SYNC();
     lbfgs_start(team, &polish->lbfgs, &state->lbfgs, state->epoch.centre_cost, false);
     state->epoch.polished_from = state->epoch.centre_cost;
+    state->polished = true;
     state->polish_started = state->polish_tight = false;
 }
 
@@ -45,6 +48,13 @@ DEVICE_FN void polish_take_answers(Team team, const SearchSettings *s, SearchSta
     SYNC();
 }
 
+// Whether this polish has come to the smooth minimum that the last one found.
+DEVICE_FN bool polish_confirms(const SearchState *state) {
+    const Epoch *epoch = &state->epoch;
+    const wide above = state->lbfgs.cost - epoch->polished_cost, tolerance = epoch->polished_tolerance;
+    return epoch->smooth && above >= -tolerance && above <= tolerance + GAP_MARGIN * state->lbfgs.gap;
+}
+
 // Submit the next request and return true; or move the centre to the result and return false.
 DEVICE_FN bool polish_step(Team team, const SearchSettings *s, SearchState *state) {
     const Polish *polish = &s->polish;
@@ -54,23 +64,28 @@ DEVICE_FN bool polish_step(Team team, const SearchSettings *s, SearchState *stat
     whole status;
     for (;;) {
         status = lbfgs_step(team, &polish->lbfgs, lbfgs, ARRAY(real, polish->lower), ARRAY(real, polish->upper));
-        // The last digits are worth their evaluations only in a minimum that may be the best. The margin is empirical.
-        const bool contends = lbfgs->cost - 100 * lbfgs->gap <= state->ledger.best_cost;
-        if (status != CONVERGED || state->polish_tight || !contends) break;
+        // The last digits are worth their evaluations only in a minimum that may be the best.
+        const bool contends = lbfgs->cost - GAP_MARGIN * lbfgs->gap <= state->ledger.best_cost;
+        if (status != CONVERGED || state->polish_tight || !contends || polish_confirms(state)) break;
         lbfgs_tighten(lbfgs);
         state->polish_tight = true;
     }
-    const bool going = status == RUNNING && lbfgs->iterations < polish->max_iterations;
-    polish_to_rows(team, s, going ? TRIAL(0) : ARRAY(real, s->centre), going ? lbfgs->request.points : polish->lbfgs.x,
-                   going ? lbfgs->request.count : 1);
-    if (going) {
+    if (status == RUNNING && lbfgs->iterations < polish->max_iterations) {
+        polish_to_rows(team, s, TRIAL(0), lbfgs->request.points, lbfgs->request.count);
         search_submit(s, state, FOR_POLISH, 0, lbfgs->request.count);
         state->candidates.request.kind = lbfgs->request.kind;
-    } else {
-        state->epoch.centre_cost = state->epoch.polished_cost = lbfgs->cost;
-        state->epoch.smooth = status == CONVERGED;
+        return true;
     }
-    return going;
+    Epoch *epoch = &state->epoch;
+    state->confirmed = status == CONVERGED && polish_confirms(state);
+    if (state->confirmed) return false;
+    // L-BFGS may take a kink for noise, and then step a little uphill.
+    if (lbfgs->cost <= epoch->centre_cost) {
+        polish_to_rows(team, s, ARRAY(real, s->centre), polish->lbfgs.x, 1);
+        epoch->centre_cost = lbfgs->cost;
+    }
+    epoch->smooth = status == CONVERGED;
+    return false;
 }
 
 #endif

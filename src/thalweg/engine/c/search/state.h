@@ -49,6 +49,7 @@ typedef enum {
     SEARCH_BREED,
     SEARCH_SUBMIT,
     SEARCH_SELECT,
+    SEARCH_PROBED,
     SEARCH_REVIEW,
     SEARCH_POLISH,
     SEARCH_INSPECT,
@@ -142,39 +143,46 @@ typedef struct {
     Polish polish;
     Stopping stopping;
     GateSettings gate;
+    offset minimum;  // real[free]: where the last polish ended
     offset centre;  // real[free]: the point under review
     wide tune[40];
 } SearchSettings;
+
+// Why the best member is under review.
+typedef enum {
+    REVIEW_ROUTINE,
+    REVIEW_ONE_BASIN,  // The members lie around the last polished minimum. Does the best of them lead to it?
+    REVIEW_COLLAPSE,   // The costs are the same, by a tolerance that may be out of date.
+    REVIEW_LAST,
+} Review;
 
 typedef struct {
     whole breed;
     whole count;  // Members.
     whole best;
-    whole next;  // The member whose trial comes next.
-    whole age;   // Generations.
+    whole next;         // The member whose trial comes next.
+    whole age;          // Generations.
     whole unrefreshed;  // Trials since the basis was refreshed.
     wide sigma;         // The step size of a Gaussian epoch.
     wide mass;          // Its mu_eff.
     wide reference;     // A good cost from the first sample, which sets the scale of costs.
-    // Progress.
+    // The last progress.
     wide level;
     wide level_violation;
     whole level_age;
-    whole stagnant;
     // Reviews.
+    whole review;
     whole reviewed_age;
-    whole review_age;  // When the next is due.
-    whole ending;      // Whether this one was called because the population has collapsed or stagnated.
-    whole polish_evaluations;
-    whole evaluations_before;
-    wide polished_from;  // The cost at which the last polish began.
-    wide polished_cost;  // And where it ended.
+    whole probed_age;
     wide centre_cost;
-    wide previous_cost;  // Where the polish before that ended.
-    whole smooth;        // Whether the centre is a smooth minimum.
-    whole probes;
     wide tolerance;  // Costs that differ by less than this are the same, as measured at the centre.
     wide noise;
+    // The last polish.
+    whole polish_evaluations;  // Of them all.
+    wide polished_from;
+    wide polished_cost;
+    wide polished_tolerance;
+    whole smooth;  // Whether it ended at a smooth minimum.
     // The best review.
     wide cost;
     wide cost_tolerance;
@@ -200,6 +208,8 @@ typedef struct {
     Epoch epoch;
     whole polish_started;
     whole polish_tight;
+    whole polished;  // Whether this review had a polish.
+    whole confirmed;  // Whether that came to the same minimum as the one before.
     LbfgsState lbfgs;
     whole epochs;  // Those that have ended with a result.
     Account adaptive;  // Or classic.
