@@ -89,7 +89,9 @@ def percentages(run, dimension, instances, budgets):
     return 100 * np.mean(np.array(errors)[..., None] <= TARGETS, axis=(0, 2))
 
 
-def main(quick: bool, solvers=tuple(SOLVERS), dimensions=(2, 5, 10, 20), instances=INSTANCES, budgets=BUDGETS):
+def main(
+    quick: bool, solvers=tuple(SOLVERS), dimensions=(2, 5, 10, 20), instances=INSTANCES, budgets=BUDGETS
+):
     if quick:
         dimensions, instances, budgets = (2,), instances[:1], budgets[:1]
 

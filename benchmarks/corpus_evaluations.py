@@ -1,7 +1,7 @@
-"""How often default settings solve the corpus's pure costs, and in how many evaluations, beside SciPy's defaults.
+"""How often the defaults solve the corpus's pure costs, and in how many evaluations, beside SciPy's.
 
-The costs run as Python. SciPy's counts are those recorded with the corpus. A second table has rugged and kinked
-costs of 20 to 40 variables, on which SciPy is run here.
+The costs run as Python. SciPy's counts are those recorded with the corpus. A second table has rugged and
+kinked costs of 20 to 40 variables, on which SciPy is run here.
 """
 
 import json
@@ -57,7 +57,9 @@ def corpus_table(seeds, cases):
     rows, solved, scipy_solved, ratios = [], [], [], []
     for case in cases:
         facts = known[case.name]
-        runs = [thalweg.search(case.fun, case.bounds, args=case.args, seed=seed, compile=False) for seed in seeds]
+        runs = [
+            thalweg.search(case.fun, case.bounds, args=case.args, seed=seed, compile=False) for seed in seeds
+        ]
         hits = [run.fun <= facts["solved_below"] for run in runs]
         evaluations, peer = np.median([run.nfev for run in runs]), facts["scipy_median_nfev"]
         solved += hits
@@ -65,7 +67,9 @@ def corpus_table(seeds, cases):
         ratios.append(evaluations / peer)
         shares = [f"{np.mean(hits):.0%}", f"{scipy_solved[-1]:.0%}"]
         rows.append([case.name, *shares, f"{evaluations:,.0f}", f"{peer:,}", f"{ratios[-1]:.2f}"])
-    rows.append(["all", f"{np.mean(solved):.1%}", f"{np.mean(scipy_solved):.1%}", "", "", f"{np.median(ratios):.2f}"])
+    rows.append(
+        ["all", f"{np.mean(solved):.1%}", f"{np.mean(scipy_solved):.1%}", "", "", f"{np.median(ratios):.2f}"]
+    )
     print_table(["cost", "solved", "by SciPy", "median evaluations", "SciPy's", "ratio"], rows)
 
 

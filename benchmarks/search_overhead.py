@@ -24,10 +24,23 @@ def microseconds_each(solve, size):
 
 def row(size, strategy, evaluations):
     bounds = [(-5, 5)] * size
-    options = {"strategy": strategy, "agree": None, "max_evaluations": evaluations, "compile": False, "seed": 1}
+    options = {
+        "strategy": strategy,
+        "agree": None,
+        "max_evaluations": evaluations,
+        "compile": False,
+        "seed": 1,
+    }
     ours = microseconds_each(lambda: thalweg.search(cost, bounds, **options), size)
-    options_of_scipy = {"maxiter": max(evaluations // (75 * size), 1), "tol": 0, "updating": "deferred", "rng": 1}
-    peer = microseconds_each(lambda: differential_evolution(cost, bounds, polish=False, **options_of_scipy), size)
+    options_of_scipy = {
+        "maxiter": max(evaluations // (75 * size), 1),
+        "tol": 0,
+        "updating": "deferred",
+        "rng": 1,
+    }
+    peer = microseconds_each(
+        lambda: differential_evolution(cost, bounds, polish=False, **options_of_scipy), size
+    )
     return [size, strategy, f"{ours:.2f}", f"{peer:.1f}", f"{peer / ours:.0f}x"]
 
 

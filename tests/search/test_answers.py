@@ -35,7 +35,12 @@ def test_nist_fits_reach_their_certified_costs_from_bounds_alone(name, seed):
 
 @pytest.mark.parametrize(
     ("function", "size", "reach", "rotated"),
-    [(rastrigin, 10, 5.12, False), (ackley, 20, 32, True), (absolute_sum, 20, 10, True), (absolute_largest, 12, 10, True)],
+    [
+        (rastrigin, 10, 5.12, False),
+        (ackley, 20, 32, True),
+        (absolute_sum, 20, 10, True),
+        (absolute_largest, 12, 10, True),
+    ],
 )
 def test_rugged_and_kinked_costs(function, size, reach, rotated):
     result = search(displaced(function, size, reach, rotated), [(-reach, reach)] * size, seed=1)

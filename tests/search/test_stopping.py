@@ -33,7 +33,9 @@ def test_offset_and_scale_do_not_change_how_often_rastrigin_is_solved(compile):
         return (rastrigin(x) + offset) * scale
 
     def solved(*args):
-        runs = [search(moved, [(-5.12, 5.12)] * 3, args=args, seed=seed, compile=compile) for seed in range(8)]
+        runs = [
+            search(moved, [(-5.12, 5.12)] * 3, args=args, seed=seed, compile=compile) for seed in range(8)
+        ]
         return sum(run.success and rastrigin(run.x) < 1e-6 for run in runs)
 
     # Rounding makes the runs differ, so each count has its own luck.
@@ -42,7 +44,9 @@ def test_offset_and_scale_do_not_change_how_often_rastrigin_is_solved(compile):
 
 
 def test_scaling_by_a_power_of_two_changes_nothing_in_the_population():
-    runs = [search(lambda x, k=k: k * rastrigin(x), BOX, seed=3, polish=False) for k in (1.0, 2.0**-60, 2.0**900)]
+    runs = [
+        search(lambda x, k=k: k * rastrigin(x), BOX, seed=3, polish=False) for k in (1.0, 2.0**-60, 2.0**900)
+    ]
     assert len({(run.nfev, *run.x) for run in runs}) == 1
 
 

@@ -1,4 +1,4 @@
-"""The variables of a search, each real, integer, log-scaled or fixed, and the coordinates that it works in."""
+"""The variables of a search, each real, integer, log-scaled or fixed, and the coordinates it works in."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -104,7 +104,9 @@ class Variables:
 
 def _in_order(option: str, values: Any, names: tuple[str, ...]) -> list[Any]:
     if odd := set(values.keys()) ^ set(names):
-        raise ValueError(f"{option} must have the same names as bounds, but differs in {sorted(map(str, odd))}.")
+        raise ValueError(
+            f"{option} must have the same names as bounds, but differs in {sorted(map(str, odd))}."
+        )
     return [values[name] for name in names]
 
 
@@ -126,7 +128,9 @@ def read_variables(bounds: Any, integrality: Any, dtype: np.dtype) -> Variables:
     def refuse(wrong: np.ndarray, fault: str) -> None:
         if wrong.any():
             i = int(wrong.argmax())
-            raise ValueError(_with_name(f"bounds[{i}] = ({float(lower[i])!r}, {float(upper[i])!r}) {fault}.", names))
+            raise ValueError(
+                _with_name(f"bounds[{i}] = ({float(lower[i])!r}, {float(upper[i])!r}) {fault}.", names)
+            )
 
     refuse(np.isinf(lower) | np.isinf(upper), "is not finite, and a search needs a box; minimize does not")
     if logs:
@@ -163,7 +167,9 @@ def _integers(integrality: Any, size: int, names: tuple[str, ...] | None) -> np.
         return np.zeros(size, bool)
     if names and isinstance(integrality, Mapping):
         integrality = _in_order("integrality", {**dict.fromkeys(names, False), **integrality}, names)
-    elif names and isinstance(integrality, list | tuple | set) and all(isinstance(n, str) for n in integrality):
+    elif (
+        names and isinstance(integrality, list | tuple | set) and all(isinstance(n, str) for n in integrality)
+    ):
         return _integers(dict.fromkeys(integrality, True), size, names)
     flags = np.asarray(integrality, object)
     if flags.shape not in ((), (1,), (size,)) or not all(flag in (0, 1) for flag in flags.flat):

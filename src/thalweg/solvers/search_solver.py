@@ -143,7 +143,8 @@ class SearchSolver(Solver):
             "upper": Table("real", variables.upper),
             "variable": Table("whole", variables.free),
             "flags": Table(
-                "whole", variables.integers * flags["VARIABLE_INTEGER"] + variables.logs * flags["VARIABLE_LOG"]
+                "whole",
+                variables.integers * flags["VARIABLE_INTEGER"] + variables.logs * flags["VARIABLE_LOG"],
             ),
             "scale": Table("real", variables.scale),
             "low": Table("real", variables.low),
@@ -176,20 +177,25 @@ class SearchSolver(Solver):
             "gradient": Array("real", (variables.size,)),
         }
 
+    def polish_units(self) -> np.ndarray:
+        """L-BFGS does best in a box whose sides are of about one length. Powers of two scale exactly."""
+        exponents, reach = np.frexp(self._widths())[1], np.finfo(self.variables.dtype).maxexp // 4
+        exponents = np.maximum(exponents - exponents.max(), -reach)
+        return np.ldexp(1.0, exponents - exponents.min())
+
     def _polish(self, gradient: bool, batch: bool) -> Settings:
         n = self.dimension
-        # L-BFGS does best where the box has sides of about one length. Powers of two get it there exactly.
-        exponents = np.frexp(self._widths())[1]
-        reach = np.finfo(self.variables.dtype).maxexp // 4
-        exponents = np.clip(exponents - exponents.max(), -reach, 0)
         history = int(TUNE[30]) if TUNE[30] == TUNE[30] else min(max(2 * n, 6), 10 if batch else 30)
         return {
             "enabled": self.polish and not self.variables.integers.all(),
-            "max_iterations": (TUNE[31] if TUNE[31] == TUNE[31] else 100) + (TUNE[32] if TUNE[32] == TUNE[32] else 20) * n,
-            "unit": Table("real", np.ldexp(1.0, exponents - exponents.min())),
+            "max_iterations": (TUNE[31] if TUNE[31] == TUNE[31] else 100)
+            + (TUNE[32] if TUNE[32] == TUNE[32] else 20) * n,
+            "unit": Table("real", self.polish_units()),
             "lower": Array("real", (n,)),
             "upper": Array("real", (n,)),
-            "lbfgs": lbfgs_settings(n, gradient=gradient, batch=batch, bounded=True, history=history, dense=TUNE[33] == 1),
+            "lbfgs": lbfgs_settings(
+                n, gradient=gradient, batch=batch, bounded=True, history=history, dense=TUNE[33] == 1
+            ),
         }
 
     def _stopping(self) -> Settings:
@@ -250,11 +256,13 @@ class SearchSolver(Solver):
         elif status == Status.FLAT:
             fields["message"] = "The cost was flat almost wherever it was tried, so nothing led to a minimum."
         elif status == Status.OUT_OF_EVALUATIONS and self.agree is None:
-            fields["message"] = "Used every evaluation allowed; with agree=None only a target counts as success."
+            fields["message"] = (
+                "Used every evaluation allowed; with agree=None only a target counts as success."
+            )
         elif status == Status.OUT_OF_EVALUATIONS and agreed:
             fields["message"] = (
-                f"Ran out of evaluations when {agreed} of the {self.agree} restarts needed had reached the best"
-                " cost; raise max_evaluations to go on."
+                f"Ran out of evaluations when {agreed} of the {self.agree} restarts needed had reached"
+                " the best cost; raise max_evaluations to go on."
             )
 
 

@@ -1,0 +1,226 @@
+"""SciPy's `differential_evolution`, on Thalweg's search."""
+
+import os
+import warnings
+from collections.abc import Callable
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+from scipy.optimize import Bounds, NonlinearConstraint, OptimizeResult
+
+from thalweg.compat.scipy._evolution_run import BlockEvaluator, Evolution
+from thalweg.objectives.cost import Cost
+from thalweg.problem.options import RunOptions, choice, function, real_number, whole_number
+from thalweg.problem.variables import Variables
+from thalweg.solvers.driver import solve
+from thalweg.solvers.search import prepare
+from thalweg.solvers.search_solver import SingleEpoch
+from thalweg.solvers.strategies import CLASSIC, IN_PYTHON, Strategy
+
+SAMPLES = ("latinhypercube", "sobol", "halton", "random")
+LEAST_MEMBERS = 5
+
+
+def differential_evolution(
+    func: Callable[..., Any],
+    bounds: Any,
+    args: Any = (),
+    strategy: Any = None,
+    maxiter: int | None = None,
+    popsize: int | None = None,
+    tol: float | None = None,
+    mutation: Any = None,
+    recombination: float | None = None,
+    rng: Any = None,
+    callback: Callable[..., Any] | None = None,
+    disp: bool = False,
+    polish: Any = True,
+    init: Any = "latinhypercube",
+    atol: float | None = None,
+    updating: str | None = None,
+    workers: Any = 1,
+    constraints: Any = (),
+    x0: Any = None,
+    *,
+    integrality: Any = None,
+    vectorized: bool = False,
+    seed: Any = None,
+) -> OptimizeResult:
+    """`scipy.optimize.differential_evolution`, with the same arguments and result.
+
+    Any of `strategy`, `mutation`, `recombination`, `tol`, `atol`, `callback`, `disp`, `updating="immediate"`
+    or another `polish` than True asks for SciPy's method: one population, with SciPy's defaults for the rest.
+    Without them this is `thalweg.search`, with its adaptive strategy and restarts.
+
+    >>> from thalweg.compat.scipy import differential_evolution
+    >>> differential_evolution(lambda x: (x[0] - 1) ** 2, [(-5, 5)], rng=1).x.round(6)
+    array([1.])
+    """
+    generator = _generator(rng, seed)
+    immediate, vectorized = _updating(updating, workers, vectorized)
+    constraints = list(constraints) if isinstance(constraints, list | tuple) else [constraints]
+    pointwise = [_pointwise(constraint) for constraint in constraints] if vectorized else constraints
+    plain, cost = prepare(
+        function("func", func),
+        bounds,
+        args=() if args is None else tuple(args),
+        constraints=pointwise,
+        integrality=integrality,
+        polish=bool(polish) and not callable(polish),
+        seed=generator,
+    )
+    options = {field.name: getattr(plain, field.name) for field in fields(plain)}
+    limit = None if maxiter is None else whole_number("maxiter", maxiter, 0)
+    own_method = any(
+        option is not None for option in (strategy, mutation, recombination, tol, atol, callback)
+    )
+    if own_method or disp or immediate or not plain.polish or limit == 0:
+        options["strategy"] = _strategy(strategy, mutation, recombination, immediate)
+        options["single"] = SingleEpoch(
+            1000 if limit is None else limit,
+            0.01 if tol is None else real_number("tol", tol),
+            0.0 if atol is None else real_number("atol", atol),
+        )
+        options["consult"] = bool(disp) or callback is not None
+        popsize, limit = 15 if popsize is None else popsize, None
+    least = max(LEAST_MEMBERS, options["strategy"].least_population)
+    options["members"], options["starts"] = _first_sample(
+        plain.variables, init, popsize, least, x0, generator
+    )
+
+    evaluator = (
+        BlockEvaluator(cost, None if vectorized else workers) if vectorized or callable(workers) else None
+    )
+    cost.evaluator = evaluator
+    run = Evolution(**options)
+    run.max_iterations = limit
+    run.attach(strategy, generator, callback, disp, constraints, evaluator)
+    result = run.outcome(_solve(run, cost, workers))
+    return (
+        _polish_with(polish, result, cost, plain.variables, constraints, vectorized)
+        if callable(polish)
+        else result
+    )
+
+
+def _solve(run: Evolution, cost: Cost, workers: Any) -> Any:
+    if callable(workers) or workers == 1:
+        workers = None
+    elif workers == -1:
+        workers = os.cpu_count()
+    try:
+        return solve(run, cost, RunOptions(workers=workers, progress=False))
+    except (TypeError, ValueError) as error:
+        if str(error).startswith("The cost must return one real number"):
+            raise RuntimeError(f"func(x, *args) must return a scalar value. {error}") from error
+        raise
+
+
+def _generator(rng: Any, seed: Any) -> Any:
+    if rng is not None and seed is not None:
+        raise TypeError("differential_evolution() got both rng and seed; pass one of them.")
+    given = seed if rng is None else rng
+    if given is None or given is np.random:
+        return np.random.mtrand._rand  # As in SciPy, so np.random.seed makes a run repeatable.
+    if isinstance(given, np.random.RandomState):
+        return given
+    return np.random.RandomState(seed) if isinstance(seed, int | np.integer) else np.random.default_rng(given)
+
+
+def _updating(updating: str | None, workers: Any, vectorized: bool) -> tuple[bool, bool]:
+    """Whether updating is immediate, and whether func is vectorised, once workers have had their say."""
+    if updating is not None:
+        choice("updating", updating, ("immediate", "deferred"))
+
+    def overrides(keyword: str, what: str) -> None:
+        warnings.warn(
+            f"differential_evolution: the {keyword!r} keyword overrides {what}", UserWarning, stacklevel=4
+        )
+
+    if workers != 1 and updating == "immediate":
+        overrides("workers", "updating='immediate' with updating='deferred'")
+    if workers != 1 and vectorized:
+        overrides("workers", "the 'vectorized' keyword")
+    elif vectorized and updating != "deferred":
+        overrides("vectorized", "updating='immediate' with updating='deferred'")
+    return updating == "immediate" and workers == 1 and not vectorized, bool(vectorized) and workers == 1
+
+
+def _pointwise(constraint: Any) -> Any:
+    """A constraint that takes columns of points, as one that takes a point."""
+    if not isinstance(constraint, NonlinearConstraint):
+        return constraint
+    return NonlinearConstraint(lambda x: np.ravel(constraint.fun(x[:, None])), constraint.lb, constraint.ub)
+
+
+def _strategy(strategy: Any, mutation: Any, recombination: float | None, immediate: bool) -> Strategy:
+    name = IN_PYTHON if callable(strategy) else choice("strategy", strategy or "best1bin", CLASSIC)
+    scales = np.sort(np.ravel(Strategy.mutation if mutation is None else mutation).astype(float))
+    if len(scales) not in (1, 2) or not (scales[0] >= 0 and scales[-1] < 2):
+        raise ValueError(
+            f"The mutation constant must be a number in [0, 2), or a pair of them, not {mutation!r}."
+        )
+    rate = Strategy.recombination if recombination is None else real_number("recombination", recombination, 0)
+    return Strategy(name, (scales[0], scales[-1]), min(rate, 1), immediate)
+
+
+def _first_sample(
+    variables: Variables, init: Any, popsize: int | None, least: int, x0: Any, generator: Any
+) -> tuple[int | None, np.ndarray | None]:
+    """The count of members, unless it is left to Thalweg, and the points that open the first sample."""
+    dimension, starts = len(variables.free), None
+    members = None if popsize is None else max(least, whole_number("popsize", popsize, 0) * dimension)
+    if not isinstance(init, str):
+        starts = np.array(init, float)
+        if starts.ndim != 2 or len(starts) < least or starts.shape[1] != variables.size:
+            raise ValueError(
+                f"The population supplied needs to have shape (S, {variables.size}) with S >= {least},"
+                f" not {starts.shape}."
+            )
+        members, starts = len(starts), variables.starts(np.clip(starts, variables.lower, variables.upper))
+    elif choice("init", init, SAMPLES) != "latinhypercube":
+        unit = _unit_sample(init, members or Strategy().usual_population(dimension), dimension, generator)
+        members = members and len(unit)
+        starts = variables.points(variables.low + unit * (variables.high - variables.low))
+    if x0 is not None:
+        first = variables.starts(np.ravel(x0))
+        starts = first if starts is None else np.concatenate([first, starts[1:]])
+    return members, starts
+
+
+def _unit_sample(kind: str, count: int, dimension: int, generator: Any) -> np.ndarray:
+    if kind == "random":
+        return generator.uniform(size=(count, dimension))
+    from scipy.stats import qmc
+
+    if kind == "halton":
+        return qmc.Halton(dimension, seed=generator).random(count)
+    return qmc.Sobol(dimension, seed=generator).random_base2((count - 1).bit_length())
+
+
+def _polish_with(
+    polish: Any,
+    result: OptimizeResult,
+    cost: Cost,
+    variables: Variables,
+    constraints: list[Any],
+    vectorized: bool,
+) -> OptimizeResult:
+    """Let the caller's own function polish, and keep its answer if that is better and within bounds."""
+    if variables.integer.all() or not np.isfinite(result.fun):
+        return result
+    lower, upper = (np.where(variables.integer, result.x, end) for end in (variables.lower, variables.upper))
+
+    def fun(x: np.ndarray) -> Any:
+        return np.ravel(cost.fun(x[:, None], *cost.args))[0] if vectorized else cost.fun(x, *cost.args)
+
+    polished = polish(fun, result.x.copy(), bounds=Bounds(lower, upper), constraints=constraints)
+    if not isinstance(polished, OptimizeResult):
+        raise ValueError("The result from a user defined polishing function should be an OptimizeResult.")
+    result.nfev += polished.get("nfev", 0)
+    inside = np.all((lower <= polished.x) & (polished.x <= upper))
+    if polished.fun < result.fun and polished.get("success", True) and inside:
+        result.update(x=polished.x, fun=polished.fun, jac=polished.get("jac"))
+        result.population[0], result.population_energies[0] = polished.x, polished.fun
+    return result
