@@ -1,7 +1,7 @@
 """How well fitted cost models predict beyond the sizes that were measured.
 
 The peer is what people do without a tool: a power law, fitted by least squares on logarithms. Nothing here
-is a timing, so the figures are the same on any machine.
+is a timing, so the figures don't depend on the machine. A full run makes 3,800 fits, and is long.
 """
 
 from itertools import product
