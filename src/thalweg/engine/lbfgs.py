@@ -8,6 +8,7 @@ from thalweg.engine.declarations import c_enum
 from thalweg.engine.stepper import Array, Settings, Table
 
 MAX_PROBES = 16  # Of an audit. Up to this many variables it measures the whole Hessian.
+MAX_LEAVERS = 16  # That one step holds at their bounds exactly.
 LONG_VECTOR = 2048  # From here the history outgrows the cache, and its memory counts.
 BLOCK_NUMBERS = 2**20  # In the points of one request for finite differences.
 BATCH_BLOCK_NUMBERS = 2**9
@@ -47,6 +48,7 @@ def lbfgs_settings(
     blocked = long and not dense
     metric = ("IDENTITY", "GIVEN_DIAGONAL", "GIVEN_MATRIX")[0 if initial is None else initial.ndim]
     differences = differences_settings(size, used=not gradient, batch=batch)
+    leavers = min(size, MAX_LEAVERS) if bounded and not long else 0
     vector = Array("real", (size,))
     return {
         "size": size,
@@ -76,5 +78,8 @@ def lbfgs_settings(
         "gram": Array("wide", (2 * blocked, capacity, capacity)),
         "matrix": Array("real", (size * dense, size)),
         "spare": Array("real", (size if dense or metric == "GIVEN_MATRIX" else 0,)),
+        "max_leavers": leavers,
+        "columns": Array("real", (leavers and 1 + leavers, size)),
+        "leavers": Array("whole", (leavers,)),
         "differences": differences,
     }

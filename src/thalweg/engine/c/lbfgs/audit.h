@@ -23,9 +23,14 @@ DEVICE_FN wide lbfgs_tolerance(Lbfgs run) {
     return run.size < run.settings->capacity ? LBFGS_TOLERANCE : 10 * LBFGS_TOLERANCE;
 }
 
+DEVICE_FN wide lbfgs_negligible(const LbfgsState *state) {
+    const wide share = state->tight ? 1e-20 * state->decrease : 1e-10 * MAX(state->decrease, state->noise.stiffness);
+    return MAX(share, 8 * state->noise.level);
+}
+
 // How far a probe may move a variable: well beyond the step of its differences, if it has one.
 DEVICE_FN wide lbfgs_probe_span(Lbfgs run, whole i) {
-    if (run.settings->gradient || !run.state->audit.careful) return lbfgs_span(run, i, run.state->audit.reach, 64);
+    if (run.settings->gradient || !run.state->audit.careful) return lbfgs_span(run, i, lbfgs_reach(run.state), 64);
     const wide step = LBFGS_ARRAY(real, run.settings->differences.steps)[i], near = lbfgs_scale(run, i) / 50;
     return CLAMP(near, 4 * step, 32 * step);
 }
@@ -54,14 +59,19 @@ DEVICE_FN void lbfgs_prepare_probes(Lbfgs run, bool careful) {
 DEVICE_FN void lbfgs_audit(Lbfgs run) {
     LbfgsState *state = run.state;
     LbfgsAudit *audit = &state->audit;
+    if (state->iterations == 0 && run.box.bounded) {
+        LBFGS_MAX(widest, i, lbfgs_width(run, i));
+        if (widest == 0) lbfgs_end(run, CONVERGED);
+        if (widest == 0) return;
+    }
     audit->idle = lbfgs_progressed(state) ? 0 : audit->idle + 1;
-    const whole patience = state->tight ? 3 : 2;
-    if (audit->idle >= patience || audit->rough >= 2 * patience - 2) {
+    const whole patience = state->tight ? 4 : 2;
+    if (audit->idle >= patience || audit->rough >= patience) {
         lbfgs_end(run, STALLED);
         return;
     }
     // A probe that is too long for the cost's features makes them look like a kink.
-    if (audit->rough > 0 || audit->idle > 0) audit->reach = MAX(audit->reach / 100, 1000 * REAL_EPSILON);
+    if (audit->rough > 0 || audit->idle > 1) audit->reach = MAX(audit->reach / 100, 1000 * REAL_EPSILON / LBFGS_REACH);
     audit->least_gain = audit->count++ == 0 ? INFINITY : MIN(audit->gain, audit->least_gain);
     audit->decrease = state->decrease;
     audit->iteration = state->iterations;
@@ -74,6 +84,12 @@ DEVICE_FN void lbfgs_audit(Lbfgs run) {
 DEVICE_FN void lbfgs_end_audit(Lbfgs run, bool complete) {
     LbfgsAudit *audit = &run.state->audit;
     audit->complete = complete;
+    audit->unseen = false;
+    if (run.state->has_bends) {
+        GLOBAL const real *bends = LBFGS_ARRAY(real, run.settings->differences.bends);
+        LBFGS_SUM(unseen, i, lbfgs_free(run, i, fabs(bends[i]) <= 4 * run.state->noise.level ? 1 : 0));
+        audit->unseen = unseen > 0;
+    }
     audit->current = true;
     audit->steps = 0;
     audit->pins = run.state->pins;
@@ -83,7 +99,7 @@ DEVICE_FN void lbfgs_end_audit(Lbfgs run, bool complete) {
 // Whether what is left in d, after the first loop, could be the error of the gradient.
 DEVICE_FN bool lbfgs_explained(Lbfgs run) {
     GLOBAL const real *s = lbfgs_s(run, 0), *y = lbfgs_y(run, 0);
-    const wide rounding = 4 * REAL_EPSILON / lbfgs_length(run, s);
+    const wide rounding = (LBFGS_TOLERANCE / 1000 + 4 * REAL_EPSILON) / lbfgs_length(run, s);
     LBFGS_MAX(excess, i, fabs(run.d[i]) - lbfgs_gradient_error(run, i) - rounding * fabs(y[i]));
     return excess == 0;
 }
@@ -103,13 +119,20 @@ DEVICE_FN void lbfgs_probe(Lbfgs run) {
     const whole probes = state->audit.probes;
     lbfgs_pin(run, LBFGS_SCALED);
     LBFGS_SUM(movable, i, lbfgs_free(run, i, 1));
+    lbfgs_downhill(run);
     lbfgs_first_loop(run, probes);
     LBFGS_SUM(broken, i, isfinite(run.d[i]) ? 0 : 1);
     if (broken > 0) {
         lbfgs_end(run, STALLED);
         return;
     }
-    const bool complete = probes >= movable || (probes > 0 && lbfgs_explained(run));
+    const bool level = state->has_bends && state->audit.careful && probes == 0 && lbfgs_nothing_varies(run);
+    if (level && state->decrease <= 8 * state->noise.level && state->pins == 0) {
+        lbfgs_end(run, FLAT);
+        return;
+    }
+    if (level || movable == 0) state->audit.rough = 0;
+    const bool complete = level || probes >= movable || (probes > 0 && lbfgs_explained(run));
     if (complete || probes >= lbfgs_max_probes(run)) {
         lbfgs_end_audit(run, complete);
         return;
@@ -150,7 +173,24 @@ DEVICE_FN void lbfgs_probe_cost(Lbfgs run) {
 DEVICE_FN bool lbfgs_smooth(Lbfgs run, wide slope, wide curvature, wide error) {
     const wide sign = curvature < 0 ? -1 : 1, rise = sign * (run.state->trial_cost - run.state->cost - slope);
     const wide slack = fabs(slope) + 8 * run.state->noise.level + error;
-    return rise > fabs(curvature) / 20 - slack && rise < (run.settings->gradient ? 10 : 0.75) * fabs(curvature) + slack;
+    // A flat minimum gives less than half too, but there the model wouldn't have promised much more than the probe.
+    const bool promised = run.state->gain > MAX(lbfgs_negligible(run.state), 100 * fabs(slope / curvature * slope));
+    const wide least = promised && run.state->failures == 0 ? 0.4 : 0.05;
+    return rise > least * fabs(curvature) - slack &&
+           rise < (run.settings->gradient ? 10 : 0.75) * fabs(curvature) + slack;
+}
+
+// Lowers the floors of small variables that the probe found stiff, as their real scale may be smaller still.
+DEVICE_FN bool lbfgs_lower_floors(Lbfgs run, wide curvature) {
+    GLOBAL const real *point = lbfgs_s(run, -1), *g = lbfgs_y(run, -1);
+    bool lowered = false;
+    EACH(i, run.size) {
+        const wide size = fabs(run.x[i]), part = ((wide)g[i] - run.g[i]) * ((wide)point[i] - run.x[i]);
+        if (!(fabs(part) >= fabs(curvature) / 16 && size > 0 && size < run.floors[i] / 16)) continue;
+        run.floors[i] = (real)MAX(size, run.floors[i] / 1024);
+        lowered = true;
+    }
+    return team_any(run.team, lowered);
 }
 
 // Judges the cost by the first probe. Returns whether the audit goes on.
@@ -159,8 +199,15 @@ DEVICE_FN bool lbfgs_judge_first_probe(Lbfgs run, wide slope, wide curvature, wi
     LbfgsAudit *audit = &state->audit;
     const wide change = state->trial_cost - state->cost;
     const bool smooth = lbfgs_smooth(run, slope, curvature, error);
+    const bool lowered = !smooth && audit->lowerings < 4 && lbfgs_lower_floors(run, curvature);
+    if (lowered) {
+        audit->lowerings++;
+        audit->listened = state->has_bends = state->central_here = false;
+        state->noise.measured = 0;
+        lbfgs_update_noise(run);
+    }
     if (!smooth && !audit->listened) {
-        lbfgs_prepare_probes(run, true);
+        lbfgs_prepare_probes(run, !lowered || !run.settings->gradient);
         return false;
     }
     audit->rough = smooth ? 0 : audit->rough + 1;
@@ -193,7 +240,7 @@ DEVICE_FN void lbfgs_probe_gradient(Lbfgs run) {
     if (audit->probes == 0 && !lbfgs_judge_first_probe(run, slope, curvature, error)) return;
     if (state->iterations == 0 && curvature < -error && fabs(slope) <= error && state->trial_cost <= state->cost) {
         state->search.best.change = curvature / 2;  // The start is a maximum or a saddle, and the probe has left it.
-        state->search.step = audit->reach;
+        state->search.step = lbfgs_reach(state);
         state->stride = 1;
         state->phase = LBFGS_ACCEPT;
         return;
@@ -204,6 +251,8 @@ DEVICE_FN void lbfgs_probe_gradient(Lbfgs run) {
     }
     if (audit->probes == 0 && curvature > error && !audit->rough) {
         LBFGS_SUM(pull, i, fabs((wide)y[i] * run.x[i]));
+        const wide length = lbfgs_length(run, s);
+        audit->range = curvature / length / length;
         state->noise.stiffness = MIN(pull / curvature * pull, REAL_MAX);
         lbfgs_update_noise(run);
     }
@@ -227,21 +276,27 @@ DEVICE_FN bool lbfgs_at_minimum(Lbfgs run, bool stuck) {
     // Across a kink, the step is about as long as the probes, however short they are.
     const bool inside_probes = state->share <= 0.1;
     if (state->audit.rough > 0 || run.settings->gtol_alone) return false;
+    if (!inside_probes && state->audit.reach < 1) return false;  // Short enough probes would hide its gain too.
+    const wide hidden = run.settings->gradient ? LBFGS_HIDDEN : LBFGS_LENIENCE;
     // The length alone would pass a variable that is far below its floor, and matters there.
-    const wide negligible = state->tight ? 1e-20 * state->decrease : 1e-10 * MAX(state->decrease, noise->stiffness);
-    if (length <= tolerance && (gain <= 8 * noise->level || (inside_probes && gain <= negligible))) return true;
-    if (length <= MAX(tolerance, LBFGS_LENIENCE) && gain <= noise->grain) return true;
+    if (length <= tolerance && gain <= (inside_probes ? lbfgs_negligible(state) : 8 * noise->level)) return true;
+    if (length <= MAX(tolerance, hidden) && gain <= noise->grain) return true;
     if (!stuck) return false;
     if (state->audit.idle > 0 && length <= LBFGS_LENIENCE && inside_probes) return true;
-    return gain <= 8 * noise->grain + state->doubt;
+    // Gradients see further than costs do, so a long step with a hidden gain gets a second chance.
+    const bool confirmed = state->failures > 0 || state->audit.idle > 0 || length <= 10 * LBFGS_LENIENCE;
+    return gain <= (confirmed ? 8 * noise->grain : noise->grain / 16);
 }
 
-// A minimum that is one only to within noise far beyond rounding may as well be a ripple.
+// A minimum that is one only to within noise is none if the noise is far beyond rounding, as it may be ripples;
+// or if rounding swamps the cost's whole variation. The shares are empirical.
 DEVICE_FN void lbfgs_converge(Lbfgs run) {
     const LbfgsState *state = run.state;
     const wide range = MAX(state->decrease, fabs(state->cost)), measured = state->noise.measured;
-    const wide allowed = MAX(1e-5, 1000 * REAL_EPSILON) * range + 1000 * REAL_EPSILON * state->noise.stiffness;
-    lbfgs_end(run, measured > allowed && state->gain > 0 ? STALLED : CONVERGED);
+    const wide allowed = 1e-5 * range + 100 * REAL_EPSILON * state->noise.stiffness;
+    const bool swamped = state->noise.grain > 1e-4 * MAX(state->decrease, state->audit.range);
+    const bool is_vague = measured > allowed || (swamped && state->length > LBFGS_LENIENCE);
+    lbfgs_end(run, is_vague && (state->gain > 0 || swamped) && state->audit.probes > 0 ? STALLED : CONVERGED);
 }
 
 #endif

@@ -171,7 +171,7 @@ DEVICE_FN void lbfgs_accept(Lbfgs run) {
     state->iterations++;
     state->failures = 0;
     state->decrease += gained;
-    state->moved = state->search.step * state->stride;
+    state->moved = run.box.bounded ? lbfgs_length(run, lbfgs_s(run, -1)) : state->search.step * state->stride;
     state->blind = gained > state->noise.grain ? 0 : state->blind + 1;
     state->central_here = !run.settings->gradient && state->differences.kind == DIFFERENCES_CENTRAL;
     audit->travel += state->moved;
@@ -180,7 +180,8 @@ DEVICE_FN void lbfgs_accept(Lbfgs run) {
 
     // Close to a complete audit its pairs are better than any that so short a step could give.
     const bool close = audit->travel <= 100 * LBFGS_FIRST_AUDIT && state->search.step == 1;
-    audit->current = audit->current && audit->complete && audit->rough == 0 && close;
+    const bool sees_more = audit->unseen && fabs(state->cost) < fabs(old_cost) / 4;
+    audit->current = audit->current && audit->complete && audit->rough == 0 && close && !sees_more;
     audit->steps++;
     state->phase = LBFGS_CHOOSE;
     const wide least = REAL_EPSILON * -state->search.slope * state->search.step;

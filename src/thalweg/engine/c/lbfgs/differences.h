@@ -108,10 +108,13 @@ DEVICE_FN void differences_combine(Team team, const DifferencesSettings *setting
     GLOBAL real *bends = ARRAY(real, settings->bends);
     EACH(i, settings->size) {
         const wide h = steps[i], a = ((wide)places[2 * i] - x[i]) / h, b = ((wide)places[2 * i + 1] - x[i]) / h;
-        const wide rise = (costs[2 * i] - state->cost) / a;
+        const wide near = costs[2 * i] - state->cost, far = costs[2 * i + 1] - state->cost;
+        // At the edge of a level floor, the wall on one side is no slope to follow.
+        const bool on_floor = a * b < 0 && MIN(near, far) == 0;
+        const wide rise = on_floor ? 0 : near / a;
         wide bend = state->kind == DIFFERENCES_CORRECTED ? bends[i] : 0;
         if (state->kind == DIFFERENCES_CENTRAL) {
-            if (fabs(b) > 0) bend = 2 * (rise - (costs[2 * i + 1] - state->cost) / b) / (a - b);
+            if (fabs(b) > 0 && !on_floor) bend = 2 * (rise - far / b) / (a - b);
             bends[i] = isfinite(bend) ? (real)bend : 0;
         }
         ARRAY(real, state->gradient)[i] = fabs(a) > 0 ? (real)((rise - bend * a / 2) / h) : 0;

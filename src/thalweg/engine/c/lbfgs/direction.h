@@ -7,23 +7,7 @@
 
 #include "audit.h"
 #include "gram.h"
-
-#define LBFGS_TO_BOUND (-1)  // As a weight: the variable is pinned, and this step takes it to its bound.
-
-// Pins the variables that d would take out of the box at once. Returns whether there were any.
-DEVICE_FN bool lbfgs_pin_leavers(Lbfgs run) {
-    bool found = false;
-    EACH(i, run.size) {
-        const wide room = vector_room(run.box, i, run.x[i], run.d[i]);
-        if (room < fabs(run.d[i]) / 10 && room <= 1e-3 * lbfgs_scale(run, i)) {  // Empirical.
-            run.weights[i] = (run.d[i] > 0) == (run.g[i] < 0) ? LBFGS_TO_BOUND : 0;
-            found = true;
-        }
-    }
-    found = team_any(run.team, found);
-    if (found) run.state->pins += 0.5;
-    return found;
-}
+#include "leavers.h"
 
 // How far to go when no pair sets the scale. It doesn't depend on the size of g, so nor does anything after it.
 DEVICE_FN wide lbfgs_blind_length(Lbfgs run) {
@@ -34,8 +18,8 @@ DEVICE_FN wide lbfgs_blind_length(Lbfgs run) {
     const wide unit = 1 / (largest * sqrt(square));
     if (run.settings->first_length > 0 && state->metric == LBFGS_IDENTITY) return run.settings->first_length * unit;
     if (state->metric == LBFGS_SCALED) return 0.1;
-    LBFGS_MAX(scale, i, lbfgs_free(run, i, lbfgs_scale(run, i)));
-    return MIN(scale / 2, 1) * unit;
+    LBFGS_SUM(extent, i, lbfgs_free(run, i, MAX((wide)run.x[i] * run.x[i], (wide)run.floors[i] * run.floors[i])));
+    return MIN(sqrt(extent) / 2, 1) * unit;
 }
 
 DEVICE_FN void lbfgs_measure_direction(Lbfgs run, wide slope) {
@@ -45,10 +29,8 @@ DEVICE_FN void lbfgs_measure_direction(Lbfgs run, wide slope) {
     if (!state->audit.current) return;
     LBFGS_MAX(length, i, (fabs(run.d[i]) - 2 * REAL_EPSILON * fabs(run.x[i])) / lbfgs_scale(run, i));
     LBFGS_MAX(share, i, fabs(run.d[i]) / lbfgs_probe_span(run, i));
-    LBFGS_SUM(doubt, i, lbfgs_free(run, i, fabs(run.d[i]) * lbfgs_gradient_error(run, i)));
     state->length = length;
     state->share = share;
-    state->doubt = doubt;
 }
 
 DEVICE_FN wide lbfgs_slope(Lbfgs run) {
@@ -64,21 +46,20 @@ DEVICE_FN bool lbfgs_find_direction(Lbfgs run) {
     const bool plain = settings->blocked && state->metric == LBFGS_IDENTITY && state->pairs > 0;
     if (run.box.bounded) lbfgs_pin(run, state->metric);
     if (state->pins != state->audit.pins) state->audit.current = false;
-    bool scaled = plain && state->pins == 0 && lbfgs_two_passes(run);
-    const bool found = scaled;
-    if (!found && !run.box.bounded) lbfgs_pin(run, state->metric);
     const whole pairs = !settings->dense ? state->pairs : state->audit.current ? state->audit.probes : 0;
-    const whole rounds = !run.box.bounded || settings->blocked ? 1 : 3;
-    for (whole round = 0; round < rounds; round++) {
-        if (!found) scaled = lbfgs_two_loops(run, pairs);
-        if (!scaled) {
-            const wide length = lbfgs_blind_length(run);
-            EACH(i, run.size) run.d[i] = length > 0 && run.d[i] != 0 ? (real)(run.d[i] * length) : 0;
-        }
-        state->search.slope = lbfgs_slope(run);
-        if (round == 0) lbfgs_measure_direction(run, state->search.slope);
-        if (round + 1 == rounds || !scaled || !lbfgs_pin_leavers(run)) break;
+    bool scaled = plain && state->pins == 0 && lbfgs_two_passes(run);
+    if (!scaled) {
+        if (!run.box.bounded) lbfgs_pin(run, state->metric);
+        lbfgs_downhill(run);
+        scaled = lbfgs_two_loops(run, pairs);
     }
+    if (!scaled) {
+        const wide length = lbfgs_blind_length(run);
+        EACH(i, run.size) run.d[i] = length > 0 && run.d[i] != 0 ? (real)(run.d[i] * length) : 0;
+    }
+    state->search.slope = lbfgs_slope(run);
+    lbfgs_measure_direction(run, state->search.slope);
+    if (scaled && settings->max_leavers > 0) lbfgs_hold_leavers(run, pairs);
     return scaled;
 }
 
@@ -86,7 +67,6 @@ DEVICE_FN bool lbfgs_find_direction(Lbfgs run) {
 DEVICE_FN wide lbfgs_fit_path(Lbfgs run) {
     wide first = INFINITY, last = 0;
     EACH(i, run.size) {
-        if (run.weights[i] == LBFGS_TO_BOUND) run.d[i] = (run.g[i] < 0 ? run.box.upper[i] : run.box.lower[i]) - run.x[i];
         const wide room = vector_room(run.box, i, run.x[i], run.d[i]);
         if (room == 0) run.d[i] = 0;
         if (run.d[i] == 0) continue;
@@ -122,8 +102,7 @@ DEVICE_FN void lbfgs_start_search(Lbfgs run) {
 
 DEVICE_FN bool lbfgs_meets_gtol(Lbfgs run) {
     if (isnan(run.settings->gtol)) return false;
-    LBFGS_MAX(largest, i, lbfgs_blocked(run, i, run.x[i], run.g[i]) ? 0 : fabs(run.g[i]));
-    return largest <= run.settings->gtol;
+    return lbfgs_largest_free_slope(run) <= run.settings->gtol;
 }
 
 DEVICE_FN bool lbfgs_needs_audit(Lbfgs run, bool scaled) {
@@ -152,6 +131,8 @@ DEVICE_FN void lbfgs_follow_audit(Lbfgs run, wide before) {
         audit->gain = state->gain;
         if (state->length > 0) audit->threshold = MIN(audit->threshold, state->length / 30);
         if (state->length > 100 * before) state->metric = LBFGS_SCALED;  // The old metric hid something.
+        // A first audit that comes far too early needn't double the price of every later gradient.
+        if (audit->count == 1 && state->length > 1e-2 && state->failures == 0) state->kind = DIFFERENCES_FORWARD;
     }
 }
 

@@ -20,7 +20,7 @@ DEVICE_FN void lbfgs_start(Team team, const LbfgsSettings *settings, LbfgsState 
     state->tight = tight;
     state->metric = settings->metric;
     state->depth = settings->history;
-    state->audit.reach = tight ? LBFGS_REACH : 30 * LBFGS_LOOSE;
+    state->audit.reach = 1;
     state->audit.threshold = !tight ? LBFGS_LOOSE / 10 : settings->size < settings->capacity ? LBFGS_FIRST_AUDIT : LBFGS_TOLERANCE;
 }
 
@@ -28,7 +28,7 @@ DEVICE_FN void lbfgs_start(Team team, const LbfgsSettings *settings, LbfgsState 
 DEVICE_FN void lbfgs_tighten(LbfgsState *state) {
     const LbfgsAudit blank = {0};
     state->audit = blank;
-    state->audit.reach = LBFGS_REACH;
+    state->audit.reach = 1;
     state->audit.threshold = LBFGS_FIRST_AUDIT / 30;
     state->tight = true;
     state->status = RUNNING;

@@ -54,12 +54,13 @@ DEVICE_FN wide lbfgs_gamma(Lbfgs run, GLOBAL const real *y, GLOBAL const real *m
     return unit / square;
 }
 
-// The first loop of Nocedal and Wright's algorithm 7.4. It leaves in d the part of -g that the newest `pairs`
+DEVICE_FN void lbfgs_downhill(Lbfgs run) { EACH(i, run.size) run.d[i] = (real)lbfgs_free(run, i, -run.g[i]); }
+
+// The first loop of Nocedal and Wright's algorithm 7.4. It leaves in d the part of d that the newest `pairs`
 // don't explain. Returns the age of the newest pair that is convex over the free variables, or -1.
 DEVICE_FN whole lbfgs_first_loop(Lbfgs run, whole pairs) {
     GLOBAL real *restrict d = run.d;
     whole newest = -1;
-    EACH(i, run.size) d[i] = (real)lbfgs_free(run, i, -run.g[i]);
     for (whole age = 0; age < pairs; age++) {
         GLOBAL const real *s = lbfgs_s(run, age), *y = lbfgs_y(run, age);
         const whole slot = lbfgs_slot(run, age);
@@ -101,7 +102,7 @@ DEVICE_FN void lbfgs_weigh_to_unit(Lbfgs run) {
     EACH(i, run.size) run.d[i] = length > 0 ? (real)(run.d[i] / largest * run.weights[i] / length) : 0;
 }
 
-// d = -H g over the free variables. Returns false if nothing sets its scale, and it then has the length 1.
+// d = H d over the free variables. Returns false if nothing sets its scale, and it then has the length 1.
 DEVICE_FN bool lbfgs_two_loops(Lbfgs run, whole pairs) {
     const LbfgsState *state = run.state;
     const whole age = lbfgs_first_loop(run, pairs);

@@ -16,7 +16,11 @@ DEVICE_FN void lbfgs_update_noise(Lbfgs run) {
     const LbfgsState *state = run.state;
     LbfgsNoise *noise = &run.state->noise;
     const wide size = fabs(state->cost), rounding = lbfgs_rounding(noise, size);
-    noise->grain = noise->level = MAX(noise->measured, rounding);
+    // A measurement rests on few samples, so it may lower the estimate only so far.
+    const wide least = REAL_EPSILON * size + REAL_EPSILON * noise->leverage + REAL_TINY;
+    const bool is_fresh = state->audit.listened && state->audit.travel <= LBFGS_FIRST_AUDIT && !run.settings->gradient;
+    noise->level = MAX(noise->measured, is_fresh ? MIN(rounding, 4 * noise->measured + least) : rounding);
+    noise->grain = noise->level;
     if (run.settings->gradient && noise->measured <= 8 * rounding) {
         const wide range = MAX(state->decrease, noise->stiffness);
         noise->grain = lbfgs_rounding(noise, MIN(size, range));
@@ -57,12 +61,18 @@ DEVICE_FN wide lbfgs_balanced_step(Lbfgs run, whole i) {
     const DifferencesSettings *settings = &run.settings->differences;
     const wide step = LBFGS_ARRAY(real, settings->steps)[i], bend = fabs(LBFGS_ARRAY(real, settings->bends)[i]);
     const wide level = run.state->noise.level;
+    const wide rise = fabs(run.g[i]) * step, least = lbfgs_span(run, i, REAL_EPSILON * REAL_EPSILON, 8);
     wide scale = lbfgs_scale(run, i);
-    if (bend <= 4 * level && fabs(run.g[i]) * step <= 1000 * level) scale = MAX(scale, lbfgs_default_scale(run, i));
+    if (bend > 4 * level || rise > 1000 * level) {
+        scale *= run.state->audit.reach;
+    } else {
+        scale = MAX(scale, lbfgs_default_scale(run, i));
+        if (step >= scale / 32 && rise <= 8 * level) scale = MAX(scale, MIN(lbfgs_width(run, i), LBFGS_UNSEEN_SCALE));
+        if (bend == 0 && rise == 0) return MAX(scale / 16, least);
+    }
     // A cost near zero is often a difference of large terms, so allow for more noise than its size suggests.
     const wide ratio = scale / step, hidden = 1e-4 * REAL_EPSILON * MIN(run.state->decrease, bend * ratio * ratio);
     const wide balanced = step * cbrt(ratio * (MAX(level, hidden) / MAX(bend, 4 * level)));
-    const wide least = lbfgs_span(run, i, REAL_EPSILON * REAL_EPSILON, 8);
     return MAX(MIN(balanced, scale / 16), least);
 }
 
@@ -94,6 +104,13 @@ DEVICE_FN void lbfgs_place_samples(Lbfgs run) {
     state->phase = LBFGS_DIFFERENTIATE;
 }
 
+// Whether central differences found the cost to be constant in every variable that is free to move.
+DEVICE_FN bool lbfgs_nothing_varies(Lbfgs run) {
+    GLOBAL const real *bends = LBFGS_ARRAY(real, run.settings->differences.bends);
+    LBFGS_SUM(varying, i, !lbfgs_blocked(run, i, run.x[i], run.g[i]) && (run.g[i] != 0 || bends[i] != 0) ? 1 : 0);
+    return varying == 0;
+}
+
 // Takes central differences again for the variables whose steps proved far off, and then goes on with the audit.
 DEVICE_FN void lbfgs_refine(Lbfgs run) {
     LbfgsState *state = run.state;
@@ -106,15 +123,19 @@ DEVICE_FN void lbfgs_refine(Lbfgs run) {
         EACH(i, run.size) {
             const wide step = LBFGS_ARRAY(real, settings->steps)[i], balanced = lbfgs_balanced_step(run, i);
             if (lbfgs_width(run, i) == 0 || (balanced < slack * step && step < slack * balanced)) continue;
-            const wide needed = MIN(16 * balanced, lbfgs_default_scale(run, i));
-            run.floors[i] = MAX(run.floors[i], (real)needed);
+            if (balanced > step) run.floors[i] = MAX(run.floors[i], (real)(16 * MIN(balanced, LBFGS_UNSEEN_SCALE / 16.0)));
             differences_place(run.team, settings, &state->differences, run.box, i, balanced);
             moved = true;
         }
     }
     state->resume = LBFGS_REFINE;
-    if (team_any(run.team, moved)) state->phase = LBFGS_DIFFERENTIATE;
-    else state->phase = state->audit.listened ? LBFGS_PROBE : LBFGS_LISTEN;
+    state->phase = state->audit.listened ? LBFGS_PROBE : LBFGS_LISTEN;
+    if (team_any(run.team, moved)) {
+        state->phase = LBFGS_DIFFERENTIATE;
+    } else if (lbfgs_nothing_varies(run)) {  // Then it is enough to repeat x.
+        state->noise.sampled = 0;
+        state->noise.sample = LBFGS_SAMPLES;
+    }
 }
 
 // Numbers in [0.5, 1) with no pattern that a cost is likely to share.
@@ -128,9 +149,10 @@ DEVICE_FN void lbfgs_listen(Lbfgs run) {
     const wide position = noise->sample < LBFGS_SAMPLES ? (wide)(8 + noise->sample) : 0;
     EACH(i, run.size) {
         const wide above = vector_room(run.box, i, run.x[i], 1), below = vector_room(run.box, i, run.x[i], -1);
-        wide spacing = run.settings->gradient ? lbfgs_span(run, i, run.state->audit.reach / 8, 2)
+        wide spacing = run.settings->gradient ? lbfgs_span(run, i, lbfgs_reach(run.state) / 8, 2)
                                               : LBFGS_ARRAY(real, run.settings->differences.steps)[i] / 8;
-        spacing = MIN(spacing * noise->spacing, lbfgs_span(run, i, 2e-3, 2)) * lbfgs_irregular(i);
+        spacing = CLAMP(spacing * noise->spacing, lbfgs_span(run, i, 0, 2), lbfgs_span(run, i, 2e-3, 2));
+        spacing *= lbfgs_irregular(i);
         spacing = above >= below ? MIN(spacing, above / 16) : -MIN(spacing, below / 16);
         const bool blocked = lbfgs_blocked(run, i, run.x[i], run.g[i]);
         point[i] = blocked ? run.x[i] : vector_inside(run.box, i, run.x[i] + position * spacing);
@@ -145,28 +167,42 @@ DEVICE_FN wide lbfgs_sampled_noise(const wide *f) {
     return isfinite(sum) ? 0.45 * sum / (LBFGS_SAMPLES - 4) : 0;  // The mean of each term is 6.7 deviations.
 }
 
+// Takes in a line of samples. Returns whether another is needed, at a new spacing.
+DEVICE_FN bool lbfgs_respace(Lbfgs run) {
+    LbfgsNoise *noise = &run.state->noise;
+    whole ties = 0;
+    for (int k = 1; k < LBFGS_SAMPLES; k++) ties += noise->samples[k] == noise->samples[k - 1];
+    const wide sampled = lbfgs_sampled_noise(noise->samples);
+    if (noise->spacing < 1) {
+        if (ties <= 1 && sampled < noise->sampled / 100) noise->sampled = sampled;
+        return false;
+    }
+    noise->sampled = sampled;
+    if (ties > 3 && noise->spacing < 1e5) {
+        noise->spacing *= 100;  // A cost that was rounded on the way moves in stairs, and the line must cross some.
+        return true;
+    }
+    // A line too long for the cost's features looks noisy. Real noise stays on a shorter one.
+    const bool loud = sampled > 100 * lbfgs_rounding(noise, fabs(run.state->cost));
+    if (!loud || noise->spacing > 1 || noise->random || run.state->audit.idle > 1) return false;
+    noise->spacing = 0.02;
+    return true;
+}
+
 DEVICE_FN void lbfgs_heard(Lbfgs run) {
     LbfgsState *state = run.state;
     LbfgsNoise *noise = &state->noise;
     noise->samples[noise->sample++] = lbfgs_answer(run) - state->cost;
     state->phase = LBFGS_LISTEN;
-    if (noise->sample == LBFGS_SAMPLES) {
-        // A cost that was rounded on the way moves in stairs, and the samples must cross some.
-        whole ties = 0;
-        for (int k = 1; k < LBFGS_SAMPLES; k++) ties += noise->samples[k] == noise->samples[k - 1];
-        if (ties > 3 && noise->spacing < 1e5) {
-            noise->spacing *= 100;
-            noise->sample = 0;
-        }
-    }
+    if (noise->sample == LBFGS_SAMPLES && lbfgs_respace(run)) noise->sample = 0;
     if (noise->sample <= LBFGS_SAMPLES) return;
-    const wide repeat = fabs(noise->samples[LBFGS_SAMPLES]), sampled = lbfgs_sampled_noise(noise->samples);
+    const wide repeat = fabs(noise->samples[LBFGS_SAMPLES]);
     // Sums in parallel may differ from call to call, but only by rounding.
     if (repeat > 1000 * lbfgs_rounding(noise, fabs(state->cost))) noise->random = true;
-    noise->measured = isfinite(repeat) ? MAX(repeat, sampled) : sampled;
+    noise->measured = isfinite(repeat) ? MAX(repeat, noise->sampled) : noise->sampled;
     noise->measured_at = fabs(state->cost);
-    lbfgs_update_noise(run);
     state->audit.listened = true;
+    lbfgs_update_noise(run);
     state->audit.rounds = 0;
     state->phase = run.settings->gradient ? LBFGS_PROBE : LBFGS_REFINE;
     if (noise->random && !state->tight) lbfgs_end(run, NOISY);

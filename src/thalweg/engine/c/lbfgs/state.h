@@ -8,21 +8,25 @@
 // Lengths, as shares of each variable's scale. All are empirical.
 #ifdef THALWEG_FLOAT32
 #define LBFGS_TOLERANCE 1e-6    // A Newton step this short ends the solve.
-#define LBFGS_LENIENCE 1e-4     // So does one this short, once rounding stops progress.
+#define LBFGS_HIDDEN 2e-6       // So does one this short, if rounding would hide its gain.
+#define LBFGS_LENIENCE 1e-4     // And one this short, once rounding stops progress.
 #define LBFGS_FIRST_AUDIT 1e-3  // A quasi-Newton step this short calls for an audit.
 #define LBFGS_REACH 1e-3        // An audit's probes, with exact gradients.
 #define LBFGS_LOOSE 1e-3
 #define LBFGS_FORWARD_STEP 3.5e-4  // The square root of epsilon.
 #define LBFGS_CENTRAL_STEP 2.5e-3  // A little under its cube root.
+#define LBFGS_UNSEEN_SCALE 4096    // Tried for a variable that makes no difference at its own scale.
 #define LBFGS_HORIZON 1e15         // A cost that falls for this far is taken to be unbounded.
 #else
 #define LBFGS_TOLERANCE 1e-9
+#define LBFGS_HIDDEN 1e-7
 #define LBFGS_LENIENCE 1e-7
-#define LBFGS_FIRST_AUDIT 1e-5
+#define LBFGS_FIRST_AUDIT 1e-4
 #define LBFGS_REACH 1e-6
 #define LBFGS_LOOSE 1e-4
 #define LBFGS_FORWARD_STEP 1.5e-8
 #define LBFGS_CENTRAL_STEP 2e-6
+#define LBFGS_UNSEEN_SCALE 1
 #define LBFGS_HORIZON 1e30
 #endif
 
@@ -66,7 +70,7 @@ typedef struct {
     offset g;
     offset direction;
     offset floors;     // The least scale of each variable.
-    offset weights;    // The metric's diagonal. Not positive for a variable that is pinned to a bound.
+    offset weights;    // The metric's diagonal. 0 for a variable that is pinned to a bound.
     offset value;      // real[1]
     offset s;          // real[capacity][size]: changes in x. The next slot holds the trial point.
     offset y;          // real[capacity][size]: changes in g. The next slot holds the trial's gradient.
@@ -74,6 +78,9 @@ typedef struct {
     offset gram;       // wide[2][capacity][capacity], if blocked.
     offset matrix;     // real[size][size], if dense.
     offset spare;      // real[size], if there is any matrix.
+    whole max_leavers;
+    offset columns;    // real[1 + max_leavers][size], if there may be any.
+    offset leavers;    // whole[max_leavers]
     DifferencesSettings differences;
 } LbfgsSettings;
 
@@ -114,12 +121,15 @@ typedef enum {
 typedef struct {
     whole count;
     wide threshold;  // A step this short calls for the next.
-    wide reach;
+    wide reach;      // Of its probes, as a share of the usual.
     whole careful;   // This one uses central differences, or measures the noise.
     whole listened;  // This one has measured the noise.
     whole rounds;    // Of choosing the steps of differences.
     whole probes;
     whole flipped;   // The probe goes uphill, as downhill was forbidden.
+    whole lowerings;  // Of floors, in all.
+    wide range;      // The change in cost across the variables' scales, by the first probe's curvature.
+    whole unseen;    // Noise hid the curvature of some variable.
     whole complete;  // The probes account for the whole gradient.
     whole rough;     // Audits in a row whose first probe found the cost not to be smooth.
     whole idle;      // Audits in a row with no progress between them.
@@ -143,7 +153,8 @@ typedef struct {
     wide measured_at;  // The cost at the time.
     whole random;      // One point gave two costs.
     whole sample;
-    wide spacing;
+    wide spacing;  // As a share of the usual.
+    wide sampled;
     wide samples[8];
 } LbfgsNoise;
 
@@ -173,7 +184,6 @@ typedef struct {
     wide length;  // Its largest entry, as a share of that variable's scale.
     wide gain;    // The fall in cost that the model predicts.
     wide share;   // Its largest entry, as a share of a probe.
-    wide doubt;   // What the errors of finite differences may add to its slope.
 
     Wolfe search;
     wide stride;       // Like `length`, for the direction that is searched.
@@ -256,11 +266,22 @@ DEVICE_FN wide lbfgs_length(Lbfgs run, GLOBAL const real *vector) {
     return length;
 }
 
+// How far an audit's probes go, unless the steps of central differences decide that.
+DEVICE_FN wide lbfgs_reach(const LbfgsState *state) {
+    return (state->tight ? LBFGS_REACH : 30 * LBFGS_LOOSE) * state->audit.reach;
+}
+
 // Whether a bound keeps the variable from going downhill.
 DEVICE_FN bool lbfgs_blocked(Lbfgs run, whole i, real x, real g) {
     if (!run.box.bounded) return false;
     const real lower = run.box.lower[i], upper = run.box.upper[i];
     return lower == upper || (x <= lower && g > 0) || (x >= upper && g < 0);
+}
+
+// The largest entry of the projected gradient.
+DEVICE_FN wide lbfgs_largest_free_slope(Lbfgs run) {
+    LBFGS_MAX(largest, i, lbfgs_blocked(run, i, run.x[i], run.g[i]) ? 0 : fabs(run.g[i]));
+    return largest;
 }
 
 DEVICE_FN void lbfgs_ask(Lbfgs run, offset point, offset gradient, whole next) {
