@@ -1,0 +1,207 @@
+"""Making symbolic values: from numbers and lists, from elements, and from a function of the index."""
+
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from thalweg.compiler.arrays.contents import Broadcast, Items, Known, Lazy, Single, Source, Stored, View
+from thalweg.compiler.arrays.elements import (
+    DTYPES,
+    Element,
+    Memory,
+    cast,
+    constant,
+    dtype_kind,
+    element_kind,
+    known_value,
+    widest,
+)
+from thalweg.compiler.arrays.loops import SMALL, Indices, Shape, contiguous_strides
+from thalweg.compiler.arrays.trace import current
+from thalweg.compiler.arrays.values import Array, Flavour, Scalar, Selection, Symbolic
+from thalweg.compiler.errors import CompileError
+
+NUMBERS = (bool, int, float, complex, np.number, np.bool_)
+MAX_ITEMS = 64  # An array that is filled one element at a time stays as scalars up to this size.
+
+
+def is_scalar(value: Any) -> bool:
+    return isinstance(value, (Scalar, *NUMBERS))
+
+
+def flavour_of(value: Any) -> Flavour:
+    if isinstance(value, Scalar):
+        return value.flavour
+    return "numpy" if isinstance(value, (np.generic, Symbolic)) else "python"
+
+
+def dtype_of(value: Any) -> np.dtype:
+    if isinstance(value, (Symbolic, np.generic)):
+        return value.dtype
+    return DTYPES[
+        "b"
+        if isinstance(value, bool)
+        else "i"
+        if isinstance(value, int)
+        else "f"
+        if isinstance(value, float)
+        else "c"
+    ]
+
+
+def element_of(value: Any) -> Element:
+    """The element of a number, or of an array that has just one."""
+    if isinstance(value, Scalar):
+        return value.element
+    if isinstance(value, NUMBERS):
+        return constant(float(value) if isinstance(value, int) and abs(value) >= 2**63 else value)
+    array = as_array(value)
+    if array.size != 1:
+        raise CompileError(f"uses an array of shape {array.shape} where one number is needed")
+    return array.source().pull((0,) * array.ndim)
+
+
+def scalar(element: Element, flavour: Flavour = "numpy", dtype: np.dtype | None = None) -> Any:
+    """An element as a value: a plain number if it is known, and otherwise a `Scalar`."""
+    number = known_value(element)
+    if number is None or flavour == "either":
+        return Scalar(element, flavour, dtype)
+    return number if flavour == "python" else (dtype or DTYPES[element_kind(element)]).type(number)
+
+
+def from_elements(elements: Sequence[Element], shape: Shape, dtype: np.dtype) -> Array:
+    kind = dtype_kind(dtype)
+    elements = [cast(element, kind) for element in elements]
+    numbers = [known_value(element) for element in elements]
+    if None in numbers:
+        return Array.holding(Items(elements, kind), shape, dtype)
+    return Array.of(np.array(numbers, dtype).reshape(shape))
+
+
+def indices_of(shape: Shape) -> Any:
+    return itertools.product(*map(range, shape))
+
+
+def elements_of(source: Source) -> list[Element]:
+    return [source.pull(index) for index in indices_of(source.shape)]
+
+
+def generate(
+    shape: Shape,
+    dtype: Any,
+    compute: Callable[[Indices], Element],
+    operands: Sequence[Source] = (),
+    cost: int = 1,
+) -> Array:
+    """The array whose element at an index is `compute(index)`, which may run much later, and more than once.
+
+    `compute` may only do arithmetic on elements, pull from `operands`, and use `reduce_each`. Each entry of
+    the index is an int or a node. `cost` is roughly the number of operations that `compute` itself does.
+    """
+    dtype = np.dtype(dtype)
+    if math.prod(shape) <= SMALL:
+        return from_elements([compute(index) for index in indices_of(shape)], shape, dtype)
+    kind = dtype_kind(dtype)
+    return Array.holding(
+        Lazy(shape, kind, lambda index: cast(compute(index), kind), operands, cost), shape, dtype
+    )
+
+
+def stored(array: Array) -> Array:
+    """The same array, computed now, for when each element will be read several times."""
+    content = array.storage.get()
+    if isinstance(content, Lazy) and content.cost:
+        content.store()
+    return array
+
+
+def copy(array: Array, dtype: Any = None) -> Array:
+    dtype = array.dtype if dtype is None else np.dtype(dtype)
+    if (values := array.known()) is not None:
+        return Array.of(values.astype(dtype, order="C"))
+    source = array.source()
+    content = source.content if type(source) is View and array.is_whole else source
+    if dtype_kind(dtype) == array.kind and isinstance(content, (Items, Lazy, Stored)):
+        return Array.holding(content, array.shape, dtype)
+    return generate(array.shape, dtype, source.pull, [source], cost=0)
+
+
+def broadcast(value: Any, shape: Shape) -> Source:
+    """The present value of a number or an array, stretched to a shape."""
+    if is_scalar(value) or value.size == 1:
+        element = element_of(value)
+        return Single(element, element_kind(element), shape)
+    if value.shape == shape:
+        return value.source()
+    if value.size < math.prod(shape):
+        stored(value)
+    skipped = len(shape) - value.ndim
+    return Broadcast(
+        value.source(), shape, [None if n == 1 else skipped + k for k, n in enumerate(value.shape)]
+    )
+
+
+def is_known(value: Any) -> bool:
+    if isinstance(value, (list, tuple)):
+        return all(isinstance(item, NUMBERS) or is_known(item) for item in value)
+    if isinstance(value, Array):
+        return isinstance(value.storage.get(), Known) and isinstance(value.offset, int)
+    return not isinstance(value, Symbolic)
+
+
+def as_array(value: Any) -> Array:
+    """As `np.asarray`: an array is itself, and a number or nested lists become a new one."""
+    if type(value) is Array:
+        return value
+    if isinstance(value, Scalar):
+        return from_elements([value.element], (), value.dtype)
+    if isinstance(value, Selection):
+        raise CompileError("uses an array whose length varies, where the length must be fixed")
+    if isinstance(value, (list, tuple)):
+        if all(isinstance(item, NUMBERS) for item in value):
+            return Array.of(np.array(value))
+        if all(map(is_scalar, value)):
+            dtype = np.result_type(*{dtype_of(item) for item in value})
+            return from_elements([element_of(item) for item in value], (len(value),), dtype)
+        rows = [as_array(item) for item in value]
+        return join([Array(row.storage, (1, *row.shape), (0, *row.strides), row.offset) for row in rows], 0)
+    if type(value) in (np.ndarray, range) or isinstance(value, NUMBERS):
+        return Array.of(np.array(value, order="C"))
+    return _from_table(value)
+
+
+def _from_table(value: Any) -> Array:
+    """A pandas column or table, where its labels don't matter."""
+    if isinstance(value, Symbolic):
+        return value.values
+    if type(value).__module__.partition(".")[0] != "pandas":
+        raise CompileError(
+            f"computes with a {type(value).__name__} and the parameters, which can't be compiled"
+        )
+    return Array.of(np.array(value, order="C"))
+
+
+def join(parts: Sequence[Array], axis: int) -> Array:
+    """As `np.concatenate`."""
+    dtype = np.result_type(*{part.dtype for part in parts})
+    if all(map(is_known, parts)):
+        return Array.of(np.concatenate([part.known() for part in parts], axis))
+    shape = np.concatenate([np.empty(part.shape, []) for part in parts], axis).shape
+    axis, size, strides = axis % len(shape), math.prod(shape), contiguous_strides(shape)
+    starts = itertools.accumulate([part.shape[axis] * strides[axis] for part in parts], initial=0)
+    placed = [(part.source(), start) for part, start in zip(parts, starts, strict=False) if part.size]
+    if size <= MAX_ITEMS and all(part.size <= SMALL for part in parts):
+        elements: list[Element] = [None] * size
+        for source, start in placed:
+            for index in indices_of(source.shape):
+                elements[start + sum(map(int.__mul__, index, strides))] = source.pull(index)
+        return from_elements(elements, shape, dtype)
+    current().work += 1
+    varying = any(source.varying for source, _ in placed)
+    memory = Memory.scratch(widest(*(part.kind for part in parts)), size, varying=varying)
+    for source, start in placed:
+        source.write_to(memory, strides, start)
+    return Array.holding(Stored(memory), shape, dtype)

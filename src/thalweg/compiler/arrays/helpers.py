@@ -1,0 +1,47 @@
+"""What a library rule needs beyond NumPy itself."""
+
+from typing import Any
+
+from thalweg.compiler.arrays.elements import cast
+from thalweg.compiler.arrays.elementwise import anywhere, map_elements
+from thalweg.compiler.arrays.rules import rule
+from thalweg.compiler.arrays.trace import current
+
+
+@rule(mutates=True)
+def raise_if(condition: Any, exception: type[Exception]) -> None:
+    """Raise in the cost where any element of `condition` holds."""
+    current().throw(anywhere(lambda holds: cast(holds, "b"), condition), exception)
+
+
+@rule(mutates=True)
+def defer_if(condition: Any) -> None:
+    """Leave to Python the points at which any element of `condition` holds."""
+    current().defer(anywhere(lambda holds: cast(holds, "b"), condition))
+
+
+@rule()
+def constant_like(value: Any) -> Any:
+    """The same real numbers, with a derivative of zero."""
+    return with_derivative(value)
+
+
+@rule()
+def with_derivative(value: Any, *pairs: tuple[Any, Any]) -> Any:
+    """`value`, whose derivative by each input is the partial that is paired with it, element by element."""
+
+    def attach(result: Any, *parts: Any) -> Any:
+        return current().graph.with_derivative(
+            cast(result, "f"), list(zip(parts[::2], parts[1::2], strict=True))
+        )
+
+    return map_elements(attach, value, *[part for pair in pairs for part in pair], cost=0)
+
+
+@rule()
+def with_tangent(value: Any, tangent: Any) -> Any:
+    """`value`, with the derivative of `tangent`, whose own value is ignored.
+
+    For an eigenvalue w with eigenvector v of A, the tangent is constant_like(v) @ A @ constant_like(v).
+    """
+    return with_derivative(value, (tangent, 1.0))

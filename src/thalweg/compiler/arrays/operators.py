@@ -1,0 +1,127 @@
+"""Python's operators on symbolic values. Between Python's own numbers they raise where NumPy's don't."""
+
+import functools
+import operator
+from typing import Any
+
+import numpy as np
+
+from thalweg.compiler.arrays.building import dtype_of, element_of, flavour_of, is_scalar, scalar
+from thalweg.compiler.arrays.elements import (
+    Complex,
+    Element,
+    cast,
+    element_kind,
+    is_finite,
+    is_inf,
+    known_value,
+)
+from thalweg.compiler.arrays.rules import RULES, rule
+from thalweg.compiler.arrays.trace import current
+from thalweg.compiler.arrays.values import Flavour, Scalar
+from thalweg.compiler.ir.nodes import Node
+
+UFUNCS = {
+    operator.add: np.add,
+    operator.sub: np.subtract,
+    operator.mul: np.multiply,
+    operator.truediv: np.divide,
+    operator.floordiv: np.floor_divide,
+    operator.mod: np.remainder,
+    operator.pow: np.power,
+    operator.and_: np.bitwise_and,
+    operator.or_: np.bitwise_or,
+    operator.xor: np.bitwise_xor,
+    operator.lshift: np.left_shift,
+    operator.rshift: np.right_shift,
+    operator.lt: np.less,
+    operator.le: np.less_equal,
+    operator.gt: np.greater,
+    operator.ge: np.greater_equal,
+    operator.eq: np.equal,
+    operator.ne: np.not_equal,
+    operator.neg: np.negative,
+    operator.pos: np.positive,
+    operator.abs: np.absolute,
+    operator.invert: np.invert,
+}
+_KEEPING_BOOLS = (operator.and_, operator.or_, operator.xor)
+_DIVISIONS = (operator.truediv, operator.floordiv, operator.mod)
+_GROWING = (operator.mul, operator.pow, operator.lshift)
+
+
+def _operate(function: Any, *operands: Any) -> Any:
+    apply = RULES[UFUNCS[function]].function
+    flavours = {flavour_of(operand) for operand in operands}
+    if "numpy" in flavours or not all(map(is_scalar, operands)):
+        return apply(*operands)
+    flavour: Flavour = "either" if "either" in flavours else "python"
+    elements = _as_python_would(function, [element_of(operand) for operand in operands], flavour)
+    _check_operands(function, elements, flavour)
+    trace = current()
+    strict, trace.strict = trace.strict, trace.strict if flavour == "either" else ""
+    try:
+        result = element_of(apply(*map(Scalar, elements)))
+    finally:
+        trace.strict = strict
+    _check_result(function, elements, result, flavour)
+    return scalar(result, flavour)
+
+
+def _as_python_would(function: Any, elements: list[Element], flavour: Flavour) -> list[Element]:
+    kinds = {element_kind(element) for element in elements}
+    if kinds == {"b"} and function not in _KEEPING_BOOLS:
+        if flavour == "either" and function in (operator.add, operator.sub, operator.neg, operator.invert):
+            raise TypeError("a bool may be Python's or NumPy's, which differ in arithmetic")
+        return [cast(element, "i") for element in elements]
+    if function is operator.pow and kinds <= {"b", "i"} and cast(elements[1], "i").low < 0:
+        return [cast(element, "f") for element in elements]
+    return elements
+
+
+def _fail(condition: Node, exception: type[Exception], flavour: Flavour) -> None:
+    if flavour == "either":
+        current().defer(condition)
+    else:
+        current().throw(condition, exception)
+
+
+def _check_operands(function: Any, elements: list[Element], flavour: Flavour) -> None:
+    if function in _DIVISIONS:
+        _fail(~cast(elements[1], "b"), ZeroDivisionError, flavour)
+    elif function is operator.pow:
+        base, exponent = elements
+        _fail((cast(exponent, "f") < 0.0) & ~cast(base, "b"), ZeroDivisionError, flavour)
+        if not isinstance(base, Complex) and element_kind(exponent) == "f":
+            # Python goes on with a complex number.
+            current().defer((base < 0) & exponent.differs(exponent.apply("floor")) & is_finite(exponent))
+
+
+def _check_result(function: Any, elements: list[Element], result: Element, flavour: Flavour) -> None:
+    if function is operator.pow and element_kind(result) != "i":
+        _fail(is_inf(result) & is_finite(elements[0]) & is_finite(elements[1]), OverflowError, flavour)
+    elif function in _GROWING and element_kind(result) == "i" and result.high - result.low >= 2**63:
+        # Python's ints have no limit.
+        a, b = (cast(element, "f") for element in elements)
+        if function is operator.pow and known_value(b) is None:
+            current().defer(abs(a.apply("pow", b)) > 2.0 ** (np.finfo(current().graph.dtype).nmant + 1))
+        else:
+            size = (
+                a * b
+                if function is operator.mul
+                else a.apply("pow", b)
+                if function is operator.pow
+                else a * b.apply("exp2")
+            )
+            current().defer(abs(size) > 2.0**62)
+
+
+for _function in UFUNCS:
+    rule(_function)(functools.partial(_operate, _function))
+
+
+def truth(value: Any) -> Node:
+    """bool(value), for a number or an array of one."""
+    if is_scalar(value) and dtype_of(value).kind == "b":
+        return element_of(value)
+    return cast(element_of(value), "b")

@@ -1,0 +1,266 @@
+"""Sums, extremes, moments and products along axes."""
+
+import functools
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from thalweg.compiler.arrays.building import as_array, broadcast, element_of, generate, scalar, stored
+from thalweg.compiler.arrays.contents import Source
+from thalweg.compiler.arrays.elements import DTYPES, Element, cast, dtype_kind, is_finite, is_nan
+from thalweg.compiler.arrays.elementwise import anywhere, map_elements
+from thalweg.compiler.arrays.labels import is_series
+from thalweg.compiler.arrays.loops import SHORT_AXIS, SMALL, Indices, Shape, reduce_each
+from thalweg.compiler.arrays.rules import METHODS, rule
+from thalweg.compiler.arrays.trace import current
+from thalweg.compiler.arrays.values import Array, Selection
+from thalweg.compiler.errors import CompileError
+from thalweg.compiler.ir.nodes import INT_MAX, INT_MIN
+
+
+def contract(
+    op: str,
+    shape: Shape,
+    reduced: Shape,
+    dtype: Any,
+    term: Callable[[Indices, Indices], Element],
+    operands: list[Source],
+) -> Any:
+    """At each index of `shape`: term(index, k) combined over every index k of `reduced`, which isn't empty."""
+    dtype, trace, length = np.dtype(dtype), current(), math.prod(reduced)
+    trace.work += 1
+    trace.varying_work += any(operand.varying for operand in operands)
+
+    def total(index: Indices) -> Element:
+        return reduce_each(op, reduced, lambda k: cast(term(index, k), dtype_kind(dtype)))
+
+    result = generate(shape, dtype, total, operands, cost=2 * length)
+    if trace.strict and dtype.kind in "fc":
+        trace.defer(anywhere(lambda y: ~is_finite(y), result))
+    if not shape:
+        return scalar(element_of(result), "numpy", dtype)
+    return stored(result) if length > SHORT_AXIS else result
+
+
+def _identity(op: str, dtype: np.dtype) -> Any:
+    if op in ("add", "or", "multiply"):
+        return dtype.type(op == "multiply")
+    lowest, highest = (-np.inf, np.inf) if dtype.kind == "f" else (INT_MIN, INT_MAX)
+    return lowest if op == "maximum" else highest
+
+
+def reduce(op: str, a: Any, axis: Any = None, keepdims: bool = False, dtype: Any = None) -> Any:
+    """Combine along axes by "add", "multiply", "maximum", "minimum" or "or"."""
+    a = _present(a, axis)
+    if isinstance(a, Selection):
+        return _reduce_selected(op, a, axis, keepdims, dtype)
+    axes = sorted(normalize_axis_tuple(range(a.ndim) if axis is None else axis, a.ndim))
+    kept = [k for k in range(a.ndim) if k not in axes]
+    dtype = np.dtype(dtype or (DTYPES["i"] if a.kind in "bi" and op in ("add", "multiply") else a.dtype))
+    if op in ("maximum", "minimum") and a.kind == "c":
+        raise CompileError("takes an extreme of complex numbers, which can't be compiled")
+    shape, source = tuple(a.shape[k] for k in kept), a.source()
+    order = np.argsort(kept + axes).tolist()
+    if a.size == 0:
+        result = as_array(
+            getattr(np, {"or": "logical_or"}.get(op, op)).reduce(np.zeros(a.shape, dtype), tuple(axes))
+        )[()]
+    else:
+        reduced = tuple(a.shape[k] for k in axes)
+        result = contract(
+            op, shape, reduced, dtype, lambda i, k: source.pull(tuple([(i + k)[j] for j in order])), [source]
+        )
+    return (
+        as_array(result).reshape([1 if k in axes else n for k, n in enumerate(a.shape)])
+        if keepdims
+        else result
+    )
+
+
+def _present(a: Any, axis: Any = None) -> Array | Selection:
+    """What a reduction sees: pandas leaves out NaN."""
+    if is_series(a):
+        values = as_array(a)
+        return Selection(values, as_array(~np.isnan(values)), ("present", values.storage))
+    return a if isinstance(a, Selection) else as_array(a)
+
+
+def _reduce_selected(op: str, a: Selection, axis: Any, keepdims: bool, dtype: Any) -> Any:
+    if axis is not None and 0 not in normalize_axis_tuple(axis, a.ndim):
+        return a.with_values(reduce(op, a.values, axis, keepdims, dtype))
+    values = a.values
+    if op in ("maximum", "minimum"):
+        is_empty = ~anywhere(lambda chosen: chosen, a.mask)
+        if a.key[0] == "present":
+            current().defer(is_empty)
+        else:
+            current().throw(is_empty, ValueError)
+        dtype, values = dtype or a.dtype, values + 0 if a.kind == "b" else values
+    return reduce(op, np.where(a.full_mask(), values, _identity(op, values.dtype)), axis, keepdims, dtype)
+
+
+def count(a: Any, axis: Any = None) -> Any:
+    """How many elements a reduction combines."""
+    a = _present(a)
+    shape = a.values.shape if isinstance(a, Selection) else a.shape
+    axes = normalize_axis_tuple(range(a.ndim) if axis is None else axis, a.ndim)
+    if isinstance(a, Selection) and 0 in axes:
+        return reduce("add", a.mask) * math.prod(shape[k] for k in axes if k)
+    return math.prod(shape[k] for k in axes)
+
+
+def _under(a: Any, where: Any, op: str) -> Any:
+    return a if where is True else current().call(np.where, where, a, _identity(op, as_array(a).dtype))
+
+
+def _total(
+    op: str, a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, where: Any = True
+) -> Any:
+    return reduce(op, _under(a, where, op), axis, keepdims, dtype)
+
+
+def _extreme(op: str, a: Any, axis: Any = None, *, keepdims: bool = False, initial: Any = None) -> Any:
+    result = reduce(op, a, axis, keepdims)
+    return result if initial is None else current().call(getattr(np, op), result, initial)
+
+
+rule(np.sum)(functools.partial(_total, "add"))
+rule(np.prod)(functools.partial(_total, "multiply"))
+rule(np.max, np.amax)(functools.partial(_extreme, "maximum"))
+rule(np.min, np.amin)(functools.partial(_extreme, "minimum"))
+
+
+@rule(np.any)
+def any_(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    return reduce("or", a, axis, keepdims, bool)
+
+
+@rule(np.all)
+def all_(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    return ~any_(current().call(np.logical_not, _present(a)), axis, keepdims=keepdims)
+
+
+@rule(np.count_nonzero)
+def count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    return reduce("add", current().call(np.not_equal, a, 0), axis, keepdims)
+
+
+@rule(np.mean)
+def mean(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
+    a = _present(a)
+    return reduce("add", a, axis, keepdims, dtype) / count(a, axis)
+
+
+def squared_size(a: Any) -> Any:
+    return (
+        map_elements(lambda z: z.real * z.real + z.imag * z.imag, a, cost=3) if a.dtype.kind == "c" else a * a
+    )
+
+
+@rule(np.var)
+def var(a: Any, axis: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Any:
+    a = _present(a)
+    centre = mean(a, axis, keepdims=not isinstance(a, Selection) and axis is not None)
+    if isinstance(a, Selection) and axis not in (None, 0):
+        raise CompileError("takes a variance across an array whose length varies, which can't be compiled")
+    freedom = current().call(np.maximum, count(a, axis) - ddof, 0)
+    return reduce("add", squared_size(a - centre), axis, keepdims) / freedom
+
+
+@rule(np.std)
+def std(a: Any, axis: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Any:
+    return np.sqrt(var(a, axis, ddof=ddof, keepdims=keepdims))
+
+
+def _position_of(op: str, a: Any, axis: int | None = None, *, keepdims: bool = False) -> Any:
+    """The first extreme, where NaN counts as more extreme than any number."""
+    if is_series(a):
+        raise CompileError(
+            "takes the position of an extreme of a pandas column; its .to_numpy() would compile"
+        )
+    a = as_array(a)
+    if axis is None and not keepdims:
+        a, axis = a.ravel(), 0
+    last = a.shape[axis] - 1  # type: ignore[index]
+    steps = np.arange(last + 1).reshape([-1 if k == axis % a.ndim else 1 for k in range(a.ndim)])  # type: ignore[operator]
+    best = reduce(op, a, axis, keepdims=True)
+    found = map_elements(lambda x, m, k: (x.equals(m) | is_nan(x)).select(k, last), a, best, steps, dtype=int)
+    return reduce("minimum", found, axis, keepdims)
+
+
+rule(np.argmax)(functools.partial(_position_of, "maximum"))
+rule(np.argmin)(functools.partial(_position_of, "minimum"))
+
+
+@rule(np.matmul, operator.matmul)
+def matmul(a: Any, b: Any) -> Any:
+    if isinstance(a, Selection) or isinstance(b, Selection):
+        return _selected_product(a, b)
+    if (is_series(a) or is_series(b)) and (np.ndim(a), np.ndim(b)) == (1, 1):
+        return reduce("add", as_array(current().call(np.multiply, a, b)))
+    a, b = as_array(a), as_array(b)
+    if not a.ndim or not b.ndim or a.shape[-1] != b.shape[max(-2, -b.ndim)]:
+        raise ValueError(f"shapes {a.shape} and {b.shape} don't fit a matrix product")
+    stack, length = np.broadcast_shapes(a.shape[:-2], b.shape[:-2]), a.shape[-1]
+    rows, columns = a.shape[-2:-1], b.shape[-1:] if b.ndim > 1 else ()
+    shape, dtype = (*stack, *rows, *columns), np.result_type(a.dtype, b.dtype)
+    if not length:
+        return as_array(np.zeros(shape, dtype))[()]
+    left = broadcast(stored(a) if columns else a, (*stack, *rows, length))
+    right = broadcast(stored(b) if rows else b, (*stack, length, *columns))
+    split = len(stack) + len(rows)
+
+    def term(index: Indices, k: Indices) -> Element:
+        return left.pull(index[:split] + k) * right.pull(index[: len(stack)] + k + index[split:])
+
+    dtype = DTYPES[dtype.kind] if dtype.kind in "fc" else dtype
+    return contract("or" if dtype.kind == "b" else "add", shape, (length,), dtype, term, [left, right])
+
+
+def _selected_product(a: Any, b: Any) -> Any:
+    if isinstance(a, Selection) and a.ndim == 2 and not isinstance(b, Selection):
+        return a.with_values(matmul(a.values, b))
+    if a.ndim != 1 or b.ndim != 1:
+        raise CompileError("multiplies matrices whose sizes vary, which can't be compiled")
+    return reduce("add", a * b)
+
+
+@rule(np.dot)
+def dot(a: Any, b: Any) -> Any:
+    a, b = (value if isinstance(value, Selection) else as_array(value) for value in (a, b))
+    if not a.ndim or not b.ndim:
+        return a * b
+    if b.ndim > 2 and a.ndim > 1:
+        return matmul(a[(..., *[None] * (b.ndim - 1), slice(None))], b)[..., 0, :]
+    return matmul(a, b)
+
+
+@rule(np.linalg.norm)
+def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
+    x = x if isinstance(x, Selection) else as_array(x)
+    rank = x.ndim if axis is None else len(normalize_axis_tuple(axis, x.ndim))
+    if ord is None or (rank, ord) in ((1, 2), (2, "fro")):
+        # The root has no derivative at zero, where zero is the usual choice of a subgradient.
+        squares = reduce("add", squared_size(x * 1.0), axis, keepdims)
+        return map_elements(lambda s: s.equals(0.0).select(0.0, s.apply("sqrt")), squares, cost=SMALL)
+    sizes = abs(x * 1.0)
+    if rank == 2 and axis is None and ord in (1, -1, np.inf, -np.inf):
+        sums = reduce("add", sizes, 0 if abs(ord) == 1 else 1, keepdims)
+        return reduce("maximum" if ord > 0 else "minimum", sums, None, keepdims)
+    if rank != 1:
+        raise CompileError(f"takes the matrix norm of order {ord!r}, which can't be compiled")
+    if ord in (np.inf, -np.inf):
+        return reduce("maximum" if ord > 0 else "minimum", sizes, axis, keepdims)
+    if ord == 0:
+        return reduce("add", sizes != 0, axis, keepdims, float)
+    return reduce("add", sizes**ord, axis, keepdims) ** (1 / ord)
+
+
+METHODS.update(
+    (name, getattr(np, name))
+    for name in ("sum", "prod", "max", "min", "any", "all", "mean", "var", "std", "argmax", "argmin", "dot")
+)

@@ -1,0 +1,268 @@
+"""Making, converting, joining and rearranging arrays."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from thalweg.compiler.arrays.building import (
+    as_array,
+    broadcast,
+    copy,
+    dtype_of,
+    element_of,
+    generate,
+    is_scalar,
+    join,
+    scalar,
+)
+from thalweg.compiler.arrays.elements import DTYPES, dtype_kind
+from thalweg.compiler.arrays.elementwise import anywhere, map_elements
+from thalweg.compiler.arrays.indexing import Scattered, gather
+from thalweg.compiler.arrays.labels import is_series
+from thalweg.compiler.arrays.reductions import count
+from thalweg.compiler.arrays.rules import METHODS, rule
+from thalweg.compiler.arrays.trace import current
+from thalweg.compiler.arrays.values import Array, Selection
+from thalweg.compiler.errors import CompileError
+
+
+def view_of(array: Array, flat: np.ndarray, found: np.ndarray, shift: Any = 0) -> Array:
+    """The view of an array's storage that `found` is of `flat`, which stands for that storage."""
+    step = flat.strides[0] or flat.itemsize
+    start = (found.__array_interface__["data"][0] - flat.__array_interface__["data"][0]) // step
+    return Array(array.storage, found.shape, tuple(stride // step for stride in found.strides), shift + start)
+
+
+def rearrange(function: Callable[..., Any], a: Any, *args: Any, **options: Any) -> Any:
+    """Any NumPy function that only moves the elements of its first argument, or fills in zeros.
+
+    It is applied to the positions of the elements, so NumPy itself decides what is a view and what a copy.
+    """
+    if is_series(a) and function not in (np.ravel, np.atleast_1d, np.tile, np.roll, np.broadcast_to):
+        raise CompileError("rearranges a pandas column; its .to_numpy() would compile")
+    if isinstance(a, Selection) and a.ndim == 1 and function in (np.ravel, np.atleast_1d):
+        return a
+    array = as_array(a)
+    base = sum(
+        -stride * (extent - 1)
+        for stride, extent in zip(array.strides, array.shape, strict=True)
+        if stride < 0
+    )
+    numbers = np.arange(1, array.storage.size + 1)
+    args = tuple(_plain(arg) for arg in args)
+    result = function(array.over(numbers, base), *args, **{name: _plain(v) for name, v in options.items()})
+
+    def translate(found: Any) -> Any:
+        if isinstance(found, (list, tuple)):
+            return type(found)(map(translate, found))
+        if isinstance(found, np.ndarray) and np.may_share_memory(found, numbers):
+            return view_of(array, numbers, found, array.offset - base)
+        positions = np.array(found, np.int64, order="C")
+        moved = gather(Scattered(array, Array.of(np.where(positions, positions - 1 - base, 0)), array.offset))
+        moved = moved if positions.all() else as_array(np.where(positions != 0, moved, array.dtype.type(0)))
+        return moved if isinstance(found, np.ndarray) else moved[()]
+
+    return translate(result)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, (list, tuple)):
+        return type(value)(map(_plain, value))
+    known = value.known() if isinstance(value, Array) else None
+    return value if known is None else known
+
+
+for _name in [
+    "reshape",
+    "ravel",
+    "transpose",
+    "swapaxes",
+    "moveaxis",
+    "rollaxis",
+    "squeeze",
+    "expand_dims",
+    "atleast_1d",
+    "atleast_2d",
+    "atleast_3d",
+    "broadcast_to",
+    "flip",
+    "fliplr",
+    "flipud",
+    "rot90",
+    "roll",
+    "tile",
+    "repeat",
+    "delete",
+    "diag",
+    "diagonal",
+    "diagflat",
+    "tril",
+    "triu",
+    "split",
+    "array_split",
+    "hsplit",
+    "vsplit",
+    "resize",
+    "matrix_transpose",
+]:
+    rule(getattr(np, _name))(functools.partial(rearrange, getattr(np, _name)))
+
+
+@rule(np.astype)
+def astype(a: Any, dtype: Any, copy: bool = True) -> Any:
+    if not copy and not is_scalar(a) and a.dtype == np.dtype(dtype):
+        return a
+    dtype, old = np.dtype(dtype), dtype_of(a) if is_scalar(a) else a.dtype
+    if dtype.kind in "fc" and np.finfo(dtype).bits < 8 * current().graph.dtype.itemsize:
+        raise CompileError(f"rounds numbers that vary to {dtype}, which can't be compiled")
+    if dtype.kind in "iu" and not np.can_cast(old, dtype):
+        low, high = float(np.iinfo(dtype).min), float(np.iinfo(dtype).max)
+        current().defer(anywhere(lambda x: ~((x > low - 1) & (x < high + 1)), a))
+    dtype = DTYPES[dtype.kind] if dtype_kind(dtype) in "fc" else dtype
+    return _copy(a, dtype) if isinstance(a, Array) else map_elements(lambda x: x, a, dtype=dtype, cost=0)
+
+
+_copy = copy
+
+
+@rule(np.asarray, np.asanyarray, np.ascontiguousarray)
+def asarray(a: Any, dtype: Any = None) -> Any:
+    array = a if isinstance(a, Selection) else as_array(a)
+    return array if dtype is None else astype(array, dtype, copy=False)
+
+
+@rule(np.array, np.copy)
+def array(a: Any, dtype: Any = None, *, copy: bool | None = True, ndmin: int = 0) -> Any:
+    result = asarray(a, dtype)
+    if isinstance(result, Selection):
+        return result.with_values(_copy(result.values))
+    result = result[(*[None] * (ndmin - result.ndim), ...)]
+    return _copy(result) if copy else result
+
+
+for _type in (np.float64, np.float32, np.int64, np.int32, np.complex128, np.bool_):
+    rule(_type)(lambda a, dtype=_type: astype(a if is_scalar(a) else as_array(a), dtype))
+
+
+@rule(np.full)
+def full(shape: Any, fill_value: Any, dtype: Any = None) -> Array:
+    shape = np.empty(_plain(shape), []).shape
+    fill = asarray(fill_value, dtype)
+    if np.broadcast_shapes(fill.shape, shape) != shape:
+        raise ValueError(f"an array of shape {fill.shape} can't fill one of shape {shape}")
+    source = broadcast(fill, shape)
+    return generate(shape, fill.dtype, source.pull, [source], cost=0)
+
+
+@rule(np.full_like)
+def full_like(a: Any, fill_value: Any, dtype: Any = None, *, shape: Any = None) -> Any:
+    if isinstance(a, Selection):
+        return a.with_values(full_like(a.values, fill_value, dtype))
+    a = as_array(a)
+    return current().call(np.full, a.shape if shape is None else shape, fill_value, dtype or a.dtype)
+
+
+for _function, _value in ((np.zeros_like, 0), (np.empty_like, 0), (np.ones_like, 1)):
+    rule(_function)(lambda a, dtype=None, *, shape=None, fill=_value: full_like(a, fill, dtype, shape=shape))
+
+
+@rule(np.shape)
+def shape(a: Any) -> tuple[Any, ...]:
+    if isinstance(a, Selection):
+        return (scalar(element_of(count(a, 0)), "python"), *a.values.shape[1:])
+    return as_array(a).shape
+
+
+rule(np.ndim)(lambda a: len(shape(a)))
+rule(np.size)(lambda a, axis=None: count(asarray(a), axis))
+rule(np.isscalar)(is_scalar)
+rule(np.iscomplexobj)(lambda a: asarray(a).dtype.kind == "c")
+rule(np.isrealobj)(lambda a: asarray(a).dtype.kind != "c")
+
+
+@rule(np.concatenate)
+def concatenate(arrays: Any, axis: int | None = 0) -> Array:
+    parts = [as_array(part) for part in arrays]
+    return join([part.ravel() for part in parts], 0) if axis is None else join(parts, axis)
+
+
+@rule(np.stack)
+def stack(arrays: Any, axis: int = 0) -> Array:
+    return join([rearrange(np.expand_dims, as_array(part), axis) for part in arrays], axis)
+
+
+@rule(np.hstack)
+def hstack(arrays: Any) -> Array:
+    parts = [rearrange(np.atleast_1d, part) for part in arrays]
+    return concatenate(parts, 0 if parts[0].ndim == 1 else 1)
+
+
+@rule(np.vstack)
+def vstack(arrays: Any) -> Array:
+    return join([rearrange(np.atleast_2d, as_array(part)) for part in arrays], 0)
+
+
+@rule(np.dstack)
+def dstack(arrays: Any) -> Array:
+    return join([rearrange(np.atleast_3d, as_array(part)) for part in arrays], 2)
+
+
+@rule(np.column_stack)
+def column_stack(arrays: Any) -> Array:
+    parts = [as_array(part) for part in arrays]
+    return join([part if part.ndim > 1 else part.reshape(-1, 1) for part in parts], 1)
+
+
+@rule(np.append)
+def append(arr: Any, values: Any, axis: int | None = None) -> Array:
+    return concatenate([arr, values], axis)
+
+
+@rule(np.diff)
+def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Array:
+    a = as_array(a)
+    before, edge = (slice(None),) * (axis % a.ndim), list(a.shape)
+    edge[axis] = 1
+    if prepend is not None or append is not None:
+        parts = [as_array(part) for part in (prepend, a, append) if part is not None]
+        a = join([part if part.ndim else full(edge, part) for part in parts], axis)
+    for _ in range(n):
+        later, earlier = a[(*before, slice(1, None))], a[(*before, slice(-1))]
+        a = later != earlier if a.kind == "b" else later - earlier
+    return a
+
+
+@rule()
+def _reshape(a: Any, *shape: Any, order: Any = "C") -> Any:
+    return rearrange(np.reshape, a, shape[0] if len(shape) == 1 else shape, order=order)
+
+
+@rule()
+def _transpose(a: Any, *axes: Any) -> Any:
+    return rearrange(np.transpose, a, axes[0] if len(axes) == 1 else axes or None)
+
+
+@rule()
+def _item(a: Any, *index: Any) -> Any:
+    return scalar(element_of(a.ravel()[index] if len(index) == 1 else a[index] if index else a), "python")
+
+
+@rule(mutates=True)
+def _fill(a: Array, value: Any) -> None:
+    a[...] = value
+
+
+METHODS.update(
+    {name: getattr(np, name) for name in ("ravel", "swapaxes", "squeeze", "repeat", "diagonal", "clip")},
+    reshape=_reshape,
+    transpose=_transpose,
+    item=_item,
+    fill=_fill,
+    astype=rule()(astype),
+    flatten=rule()(lambda a, order="C": array(rearrange(np.ravel, a, order))),
+    copy=rule()(lambda a: a if is_scalar(a) else array(a)),
+    conj=np.conjugate,
+    conjugate=np.conjugate,
+)

@@ -1,0 +1,213 @@
+"""NumPy's common elementwise functions, as functions of elements."""
+
+import functools
+import math
+import operator
+from typing import Any
+
+import numpy as np
+
+from thalweg.compiler.arrays import complex_maths
+from thalweg.compiler.arrays.building import as_array, dtype_of, flavour_of, is_scalar
+from thalweg.compiler.arrays.complex_maths import MAX_MULTIPLIED_POWER, multiplied_power
+from thalweg.compiler.arrays.elements import (
+    DTYPES,
+    Complex,
+    cast,
+    is_finite,
+    is_inf,
+    is_nan,
+    known_value,
+    select,
+)
+from thalweg.compiler.arrays.elementwise import EXPENSIVE, map_elements, ufunc
+from thalweg.compiler.arrays.labels import is_series
+from thalweg.compiler.arrays.rules import rule
+from thalweg.compiler.arrays.trace import current
+from thalweg.compiler.arrays.values import Array, Selection
+from thalweg.compiler.errors import CompileError
+from thalweg.compiler.ir.nodes import Node
+
+
+def primitive(op: str) -> Any:
+    return lambda first, *others: first.apply(op, *others)
+
+
+def power(base: Node, exponent: Node) -> Any:
+    known = known_value(exponent)
+    if known is not None and abs(known) <= MAX_MULTIPLIED_POWER and known == int(known):
+        if known < 0 and base.type == "int":
+            raise ValueError("integers to negative integer powers are not allowed")
+        product = multiplied_power(base, abs(int(known))) if known else 1
+        return product if known >= 0 else 1.0 / product
+    if base.type == "int":
+        return cast(cast(base, "f").apply("pow", exponent).apply("rint"), "i")
+    if known in (0.5, 1.5, 2.5, -0.5, -1.5, -2.5):
+        root = base.apply("sqrt")
+        product = root if abs(known) == 0.5 else multiplied_power(base, int(abs(known))) * root
+        return product if known > 0 else 1.0 / product
+    return base.apply("pow", exponent)
+
+
+def divmod_(a: Node, b: Node) -> tuple[Node, Node]:
+    """Python's and NumPy's: the remainder has the divisor's sign. Ints divided by zero give zeros."""
+    if a.type == "int":
+        is_zero = b.equals(0)
+        divisor = is_zero.select(1, b)
+        quotient, rest = is_zero.select(0, a.apply("quotient", divisor)), a.apply("remainder", divisor)
+        if a.low >= 0 and b.low >= 0:
+            return quotient, rest
+        overshot = rest.differs(0) & ((rest < 0) ^ (b < 0))
+        return overshot.select(quotient - 1, quotient), overshot.select(rest + b, rest)
+    rest = a.apply("fmod", b)
+    overshot = rest.differs(0.0) & ((rest < 0.0) ^ (b < 0.0))
+    quotient = ((a - rest) / b - overshot.select(1.0, 0.0)).apply("rint")
+    return b.equals(0.0).select(a / b, quotient), overshot.select(rest + b, rest)
+
+
+def _rounding(op: str) -> Any:
+    return lambda x: x.apply(op) if x.type == "real" else x
+
+
+def _shift(op: str, x: Node, by: Node) -> Node:
+    within = x.apply(op, by.apply("maximum", 0).apply("minimum", 63))
+    return ((by < 0) | (by > 63)).select(0 if op == "shift_left" else x.apply(op, 63), within)
+
+
+def _ignoring_nan(op: str, a: Node, b: Node) -> Node:
+    return is_nan(a).select(b, is_nan(b).select(a, a.apply(op, b)))
+
+
+def _truth(combine: Any) -> Any:
+    return lambda *elements: combine(*[cast(element, "b") for element in elements])
+
+
+for _function, _on_elements in {
+    np.add: operator.add,
+    np.subtract: operator.sub,
+    np.multiply: operator.mul,
+    np.negative: operator.neg,
+    np.positive: lambda x: x,
+    np.absolute: lambda x: x if getattr(x, "type", None) == "bool" else abs(x),
+    np.square: lambda x: x * x,
+    np.conjugate: lambda x: Complex(x.real, -x.imag) if isinstance(x, Complex) else x,
+    np.isnan: is_nan,
+    np.isinf: is_inf,
+    np.isfinite: is_finite,
+    np.logical_and: _truth(operator.and_),
+    np.logical_or: _truth(operator.or_),
+    np.logical_xor: _truth(operator.xor),
+    np.logical_not: _truth(operator.invert),
+}.items():
+    ufunc(_function, real=_on_elements, complex=_on_elements)
+
+for _function, _on_reals in {
+    np.less: operator.lt,
+    np.less_equal: operator.le,
+    np.greater: operator.gt,
+    np.greater_equal: operator.ge,
+    np.bitwise_and: operator.and_,
+    np.bitwise_or: operator.or_,
+    np.bitwise_xor: operator.xor,
+    np.invert: operator.invert,
+    np.left_shift: functools.partial(_shift, "shift_left"),
+    np.right_shift: functools.partial(_shift, "shift_right"),
+    np.maximum: primitive("maximum"),
+    np.minimum: primitive("minimum"),
+    np.fmax: functools.partial(_ignoring_nan, "maximum"),
+    np.fmin: functools.partial(_ignoring_nan, "minimum"),
+    np.fabs: abs,
+    np.copysign: primitive("copysign"),
+    np.sign: lambda x: (x > 0).select(1, (x < 0).select(-1, is_nan(x).select(x, 0))),
+    np.floor: _rounding("floor"),
+    np.ceil: _rounding("ceil"),
+    np.trunc: _rounding("trunc"),
+    np.rint: _rounding("rint"),
+    np.radians: lambda x: x * (math.pi / 180),
+    np.deg2rad: lambda x: x * (math.pi / 180),
+    np.degrees: lambda x: x * (180 / math.pi),
+    np.rad2deg: lambda x: x * (180 / math.pi),
+}.items():
+    ufunc(_function, real=_on_reals)
+
+for _function, _on_reals, _on_complex in [
+    (np.divide, operator.truediv, operator.truediv),
+    (np.reciprocal, lambda x: 1.0 / x, lambda z: 1.0 / z),
+    (np.floor_divide, lambda a, b: divmod_(a, b)[0], None),
+    (np.remainder, lambda a, b: divmod_(a, b)[1], None),
+    (np.fmod, primitive("fmod"), None),
+    (np.float_power, power, complex_maths.power),
+    (np.log2, primitive("log2"), lambda z: complex_maths.log(z) / math.log(2)),
+    (np.log10, primitive("log10"), lambda z: complex_maths.log(z) / math.log(10)),
+    *[
+        (getattr(np, name), primitive(name), getattr(complex_maths, name))
+        for name in ("sqrt", "exp", "log", "sin", "cos", "tan", "sinh", "cosh", "tanh")
+    ],
+    *[
+        (getattr(np, name), primitive(name), None)
+        for name in ("exp2", "expm1", "log1p", "cbrt", "hypot", "nextafter", "atan2")
+        + ("asin", "acos", "atan", "asinh", "acosh", "atanh")
+    ],
+]:
+    ufunc(_function, real=_on_reals, complex=_on_complex, cost=EXPENSIVE)
+
+ufunc(np.power, real=power, complex=complex_maths.power, cost=EXPENSIVE // 2)
+ufunc(np.equal, real=Node.equals, complex=complex_maths.equal)
+ufunc(np.not_equal, real=Node.differs, complex=lambda a, b: ~complex_maths.equal(a, b))
+
+
+def common_dtype(*values: Any) -> np.dtype:
+    """As `np.result_type`, with reals at full width."""
+    types = []
+    for value in values:
+        dtype = dtype_of(value) if is_scalar(value) or isinstance(value, Selection) else as_array(value).dtype
+        types.append(dtype.type(1).item() if is_scalar(value) and flavour_of(value) == "python" else dtype)
+    common = np.result_type(*types)
+    return DTYPES[common.kind] if common.kind in "fc" else common
+
+
+@rule(np.where)
+def where(condition: Any, a: Any = None, b: Any = None) -> Any:
+    if a is None or b is None:
+        raise CompileError(
+            "asks for the positions at which a condition on the parameters holds; a mask would compile"
+        )
+    operands = [as_array(value) if is_series(value) else value for value in (condition, a, b)]
+    return map_elements(lambda c, x, y: select(cast(c, "b"), x, y), *operands, dtype=common_dtype(a, b))
+
+
+@rule(np.clip)
+def clip(
+    a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, *, min: Any = None, max: Any = None
+) -> Any:
+    call = current().call
+    for function, bound in ((np.maximum, a_min), (np.maximum, min), (np.minimum, a_max), (np.minimum, max)):
+        if bound is not None:
+            a = call(function, a, bound)
+    return call(np.positive, a, out=out)
+
+
+@rule(np.real)
+def real(value: Any) -> Any:
+    if common_dtype(value).kind != "c":
+        return as_array(value) if isinstance(value, (list, tuple)) else value
+    return _part(value, "real")
+
+
+@rule(np.imag)
+def imag(value: Any) -> Any:
+    return _part(value, "imag")
+
+
+def _part(value: Any, name: str) -> Any:
+    """NumPy's is a view, and ours is a copy, so a write to either must not go unnoticed."""
+    part = map_elements(lambda z: getattr(cast(z, "c"), name), value, cost=0)
+    if isinstance(part, Array) and isinstance(value, Array):
+        part.storage.stands_for(value.storage)
+    return part
+
+
+@rule(np.angle)
+def angle(z: Any, deg: bool = False) -> Any:
+    radians = map_elements(lambda z: complex_maths.log(cast(z, "c")).imag, z, cost=EXPENSIVE)
+    return radians * (180 / math.pi) if deg else radians

@@ -1,0 +1,25 @@
+"""Why a cost can't be compiled, and where."""
+
+import linecache
+import os
+
+
+class CompileError(Exception):
+    """A cost can't be compiled. `reason` says why; `filename` and `line` say where, if anywhere."""
+
+    def __init__(self, reason: str, filename: str | None = None, line: int | None = None) -> None:
+        super().__init__(reason, filename, line)
+        self.reason = reason
+        self.filename = filename
+        self.line = line
+
+    def __str__(self) -> str:
+        if self.filename is None or self.line is None:
+            return f"The cost {self.reason}."
+        heading = f"{os.path.basename(self.filename)}:{self.line} {self.reason}."
+        source = linecache.getline(self.filename, self.line).strip()
+        return f"{heading}\n    {source}" if source else heading
+
+
+class FinalError(CompileError):
+    """A side effect, an unknown call or a passed limit: unrolling a loop wouldn't help."""

@@ -1,0 +1,1 @@
+"""The interpreter that runs the syntax tree of a cost on symbolic values."""

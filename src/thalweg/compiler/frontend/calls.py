@@ -1,0 +1,285 @@
+"""What a call means: a rule, a real call on data, or a function to interpret. Anything else is refused."""
+
+import abc
+import dataclasses
+import functools
+import inspect
+import operator
+from collections.abc import Callable, Iterator
+from types import FunctionType, MethodType, SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from thalweg.compiler import library
+from thalweg.compiler.arrays.building import NUMBERS, flavour_of
+from thalweg.compiler.arrays.labels import Series, is_series
+from thalweg.compiler.arrays.operators import UFUNCS
+from thalweg.compiler.arrays.rules import METHODS, RULES, Rule, find_rule
+from thalweg.compiler.arrays.trace import MISSING
+from thalweg.compiler.arrays.values import Array, Scalar, Symbolic
+from thalweg.compiler.errors import CompileError, FinalError
+from thalweg.compiler.frontend import containers
+from thalweg.compiler.frontend.attributes import special_method
+from thalweg.compiler.frontend.boundary import Concretion, NotConcrete, plain
+from thalweg.compiler.frontend.objects import Bound, Closure, Instance, List, Method
+from thalweg.compiler.frontend.pure import (
+    TRUSTED_PACKAGES,
+    is_library_code,
+    is_pure,
+    name_of,
+    package_of,
+)
+from thalweg.compiler.frontend.source import definition
+
+# What the interpreter does itself. Each takes the run first, and may return NotImplemented.
+INTRINSICS: dict[Any, Callable[..., Any]] = {}
+
+_SERIES_METHODS = frozenset(("sum", "prod", "mean", "max", "min", "std", "var", "any", "all", "dot"))
+
+
+def intrinsic(*functions: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    def register(meaning: Callable[..., Any]) -> Callable[..., Any]:
+        INTRINSICS.update(dict.fromkeys(functions, meaning))
+        return meaning
+
+    return register
+
+
+def call(run: Any, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    if isinstance(function, Closure):
+        return run.enter(function, args, kwargs)
+    if isinstance(function, Method):
+        return _call_method(run, function.receiver, function.name, args, kwargs)
+    if isinstance(function, Bound):
+        return call(run, function.function, (*function.args, *args), function.keywords | kwargs)
+    if isinstance(function, functools.partial):
+        keywords = {name: run.admit(value) for name, value in function.keywords.items()}
+        return call(run, function.func, (*map(run.admit, function.args), *args), keywords | kwargs)
+    if not isinstance(function, type) and (method := special_method(run, function, "__call__")):
+        return call(run, method, args, kwargs)
+    meaning = INTRINSICS.get(function) if type(function).__hash__ else None
+    if meaning is not None and (result := meaning(run, *args, **kwargs)) is not NotImplemented:
+        return result
+    return call_real(run, function, args, kwargs)
+
+
+def call_real(run: Any, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Call something that is neither the interpreter's own nor an intrinsic."""
+    rule = find_rule(function)
+    inner = function.__func__ if isinstance(function, MethodType) else function
+    if rule is None and isinstance(inner, FunctionType) and not is_library_code(inner):
+        receiver = (function.__self__,) if inner is not function else ()
+        return run.enter(closure_of(run, inner), (*receiver, *args), kwargs)
+    if not (rule and rule.mutates) and kwargs.get("out") is None:
+        result = _call_on_data(run, function, args, kwargs)
+        if result is not MISSING:
+            return result
+    if rule is None:
+        library.load(function)
+        rule = find_rule(function)
+    if rule is not None:
+        return apply_rule(run, rule, function, args, kwargs)
+    if _is_users_class(function):
+        return _construct(run, function, args, kwargs)
+    if isinstance(function, functools._lru_cache_wrapper):
+        return call(run, function.__wrapped__, args, kwargs)
+    raise _refusal(function)
+
+
+def _is_users_class(function: Any) -> bool:
+    is_ordinary = type(function) in (type, abc.ABCMeta) and package_of(function) not in TRUSTED_PACKAGES
+    return is_ordinary and not issubclass(function, BaseException)
+
+
+def _refusal(function: Any) -> CompileError:
+    name = name_of(function)
+    if "random" in name.split(".")[:-1] or name.endswith(".rvs"):
+        return FinalError(f"calls {name}, which draws random numbers")
+    if name.startswith(("time.", "datetime.")):
+        return FinalError(f"calls {name}, which reads the clock")
+    if function is print or name.startswith(("logging.", "Logger.", "warnings.warn")):
+        return FinalError(f"calls {name}, which is a side effect")
+    if is_pure(function):
+        return CompileError(f"calls {name} on values that vary, which can't be compiled")
+    return FinalError(f"calls {name}, which can't be compiled")
+
+
+def closure_of(run: Any, function: FunctionType) -> Closure:
+    run.guards.watch(("function", id(function)), lambda: function)
+    node = definition(function.__code__, function.__globals__)
+    return Closure(node, function, None, function.__defaults__ or (), function.__kwdefaults__ or {})
+
+
+def _call_on_data(run: Any, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """The result of the real call, or MISSING if it must not be made."""
+    concretion = Concretion(run)
+    try:
+        real_args, real_kwargs = concretion.convert(args), concretion.convert(kwargs) if kwargs else kwargs
+    except NotConcrete:
+        return MISSING
+    if not is_pure(function) or real_kwargs.get("inplace"):
+        return MISSING
+    if not isinstance(function, (type, np.ufunc)):
+        concretion.watch(getattr(function, "__self__", None if inspect.isroutine(function) else function))
+    try:
+        with np.errstate(all="raise" if run.strict else "ignore"):
+            result = function(*real_args, **real_kwargs)
+    except FloatingPointError:
+        raise CompileError(
+            "meets a floating-point error in its data, where NumPy may be set to raise"
+        ) from None
+    except Exception as error:
+        if "read-only" in str(error):
+            return MISSING
+        run.last_error = error
+        run.throw(run.graph.true, type(error))
+    if isinstance(result, Iterator):
+        return containers.OneShot(
+            functools.partial(containers.stream_of, run, run.listed(result, concretion))
+        )
+    return concretion.adopt(result)
+
+
+def apply_rule(run: Any, rule: Rule, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    plain_args, plain_kwargs = plain(args), plain(kwargs) if kwargs else kwargs
+    try:
+        if rule.interpreted:
+            return run.enter(closure_of(run, rule.function), *_as_own(run, plain_args, plain_kwargs))  # type: ignore[arg-type]
+        return Concretion(run).adopt(rule.function(*plain_args, **plain_kwargs))
+    except (TypeError, ValueError, IndexError, OverflowError) as error:
+        problem = str(error).rpartition("() ")[2].rstrip(".")
+        subject = (
+            "does arithmetic or indexing"
+            if package_of(function) == "_operator"
+            else f"calls {name_of(function)}"
+        )
+        raise CompileError(f"{subject} in a way that fails or can't be compiled ({problem})") from error
+
+
+def _as_own(run: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, Any]:
+    """To the interpreter a real list is the caller's, and can't hold symbolic values."""
+    adopt = Concretion(run).adopt
+    return adopt(args), {name: adopt(value) for name, value in kwargs.items()}
+
+
+def _call_method(run: Any, receiver: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    if isinstance(receiver, Series):
+        return _call_series_method(run, receiver, name, args, kwargs)
+    if isinstance(receiver, Symbolic):
+        if isinstance(receiver, Array) and is_pure(real := getattr(np.ndarray, name)):
+            result = _call_on_data(run, real, (receiver, *args), kwargs)
+            if result is not MISSING:
+                return result
+        if name == "tolist":
+            return _to_list(run, receiver)
+        if name not in METHODS:
+            library.load(name)
+        if name not in METHODS:
+            raise CompileError(f"calls the method {name} of an array that varies, which can't be compiled")
+        return call(run, METHODS[name], (receiver, *args), kwargs)
+    is_list = isinstance(receiver, (List, list))
+    method = (containers.LIST_METHODS if is_list else containers.DICT_METHODS).get(name)
+    if method is None:
+        return call_real(run, getattr(list if is_list else dict, name), (receiver, *args), kwargs)
+    return method(run, receiver, *args, **kwargs)
+
+
+def _call_series_method(
+    run: Any, series: Series, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Any:
+    if name == "to_numpy":
+        return call(run, np.asarray, (series.values, *args), kwargs)
+    if name in ("abs", "pow", "clip"):
+        bounds = {"a_min": kwargs.pop("lower", None), "a_max": kwargs.pop("upper", None)} if kwargs else {}
+        return call(run, getattr(np, name), (series, *args), bounds | kwargs)
+    if name not in _SERIES_METHODS:
+        raise CompileError(f"calls the method {name} of a pandas column that varies, which can't be compiled")
+    return call(
+        run, METHODS[name], (series, *args), {"ddof": 1} | kwargs if name in ("std", "var") else kwargs
+    )
+
+
+def _to_list(run: Any, value: Any) -> Any:
+    if not value.ndim:
+        return value.item()
+    result = List()
+    containers.run_for(
+        run, containers.stream_of(run, value), lambda row: containers.append(run, result, _to_list(run, row))
+    )
+    return result
+
+
+def _construct(run: Any, cls: type, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    if cls is SimpleNamespace:
+        return Instance(cls, kwargs)
+    if issubclass(cls, tuple) and hasattr(cls, "_fields") and cls.__new__.__globals__.get("_tuple_new"):  # type: ignore[attr-defined]
+        return cls.__new__(cls, *args, **kwargs)
+    if cls.__new__ is not object.__new__ or hasattr(cls, "__del__"):  # type: ignore[comparison-overlap]
+        raise _refusal(cls)
+    instance = Instance(cls, {})
+    initialise = special_method(run, instance, "__init__")
+    if (
+        dataclasses.is_dataclass(cls)
+        and initialise
+        and initialise.function.__code__.co_filename.startswith("<string")
+    ):
+        _fill_dataclass(
+            run, instance, inspect.signature(initialise.function).bind(instance, *args, **kwargs).arguments
+        )
+    elif initialise and is_library_code(initialise.function):
+        raise _refusal(cls)
+    elif initialise:
+        call(run, initialise, args, kwargs)
+    return instance
+
+
+def _fill_dataclass(run: Any, instance: Instance, given: dict[str, Any]) -> None:
+    """What the generated __init__ does, which has no source."""
+    fields = dataclasses.fields(instance.cls)
+    for field in fields:
+        if field.name in given or field.default is not dataclasses.MISSING:
+            instance.set(field.name, given.get(field.name, run.admit(field.default)))
+        elif field.default_factory is not dataclasses.MISSING:
+            instance.set(field.name, run.call(field.default_factory))
+    if finish := special_method(run, instance, "__post_init__"):
+        run.call(finish, *[value for name, value in list(given.items())[1:] if name not in instance.slots])
+
+
+def _operate(function: Any, run: Any, *operands: Any) -> Any:
+    if all(isinstance(operand, (Scalar, *NUMBERS)) for operand in operands):
+        if any(isinstance(operand, Scalar) for operand in operands):
+            return apply_rule(run, RULES[function], function, operands, {})
+        return NotImplemented
+    name = function.__name__.rstrip("_")
+    if method := special_method(run, operands[0], f"__{name}__"):
+        return run.call(method, *operands[1:])
+    if method := special_method(run, operands[-1], f"__r{name}__"):
+        return run.call(method, operands[0])
+    if len(operands) == 1:
+        return NotImplemented
+    if function in (operator.eq, operator.ne) and any(
+        isinstance(side, (str, type(None))) for side in operands
+    ):
+        if any(isinstance(side, Scalar) for side in operands):
+            return function is operator.ne
+    if (joined := containers.operate(run, function, *operands)) is not MISSING:
+        return joined
+    if any(isinstance(side, containers.SEQUENCES) for side in operands):
+        return _operate_on_lists(run, function, operands)
+    return NotImplemented
+
+
+def _operate_on_lists(run: Any, function: Any, operands: tuple[Any, ...]) -> Any:
+    """A list counts as an array only beside one of NumPy's values."""
+    other = next((side for side in operands if not isinstance(side, containers.SEQUENCES)), None)
+    if flavour_of(other) == "numpy" or is_series(other):
+        return NotImplemented
+    result = _call_on_data(run, function, operands, {})
+    if result is MISSING:
+        raise CompileError("compares or repeats lists that depend on the parameters, which can't be compiled")
+    return result
+
+
+for _function in [*UFUNCS, operator.matmul]:
+    INTRINSICS[_function] = functools.partial(_operate, _function)

@@ -1,0 +1,287 @@
+"""Lists, tuples and dicts: subscripts, methods, operators and iteration."""
+
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from thalweg.compiler.arrays.building import element_of, scalar
+from thalweg.compiler.arrays.elements import Index
+from thalweg.compiler.arrays.indexing import checked_index
+from thalweg.compiler.arrays.labels import Series
+from thalweg.compiler.arrays.trace import MISSING, Mutable
+from thalweg.compiler.arrays.values import Array, Scalar, Selection
+from thalweg.compiler.errors import CompileError, FinalError
+from thalweg.compiler.frontend.attributes import special_method
+from thalweg.compiler.frontend.boundary import ATOMS, Concretion, NotConcrete
+from thalweg.compiler.frontend.loops import Stream, run_for
+from thalweg.compiler.frontend.objects import Dict, List
+from thalweg.compiler.frontend.packed import Packed, appended, pack, table, with_room
+from thalweg.compiler.frontend.pure import is_trusted
+from thalweg.compiler.frontend.structure import form_of
+from thalweg.compiler.ir.nodes import Node
+
+SEQUENCES = (List, list, tuple)
+MAPPINGS = (Dict, dict)
+SIDE_EFFECT = "changes a list or a dict from outside the cost, which is a side effect"
+
+
+class OneShot(Mutable):
+    """An iterator, such as the result of `zip`. It may be consumed only once."""
+
+    def __init__(self, make: Callable[[], Stream]) -> None:
+        super().__init__()
+        self.make = make
+        self.set(None, False)
+
+    def consume(self) -> Stream:
+        if self.get() is not False:
+            raise CompileError("uses an iterator a second time, which can't be compiled")
+        self.set(None, True)
+        return self.make()
+
+
+def index_value(index: Index) -> Any:
+    return scalar(index, "python") if isinstance(index, Node) else index
+
+
+def state_of(container: Any) -> Any:
+    return container.get() if isinstance(container, (List, Dict)) else container
+
+
+def length_of(state: Any) -> Index:
+    return state.length if isinstance(state, Packed) else len(state)
+
+
+def item_at(run: Any, sequence: Any, index: Index) -> Any:
+    """The item at an index that is in range."""
+    state = state_of(sequence)
+    if isinstance(state, Packed):
+        return state.item(index)
+    if isinstance(index, Node) and index.op != "const":
+        _, pick = run.tables.get(id(state), (None, None))
+        if pick is None:
+            pick = table([item if isinstance(item, ATOMS) else run.admit(item) for item in state])
+            if (state is sequence and isinstance(state, list)) or all(
+                isinstance(item, ATOMS) for item in state
+            ):
+                run.tables[id(state)] = state, pick
+        return run.checked(pick(index))
+    return run.admit(state[index.value if isinstance(index, Node) else index])
+
+
+def stream_of(run: Any, value: Any) -> Stream:
+    if isinstance(value, Stream):
+        return value
+    if isinstance(value, OneShot):
+        return value.consume()
+    if isinstance(value, range):
+        return Stream(len(value), lambda i: index_value(i * value.step + value.start))
+    if isinstance(value, SEQUENCES):
+        return Stream(length_of(state_of(value)), lambda i: item_at(run, value, i))
+    if isinstance(value, Selection):
+        rows, mask = value.values, value.mask
+        return Stream(len(rows), lambda i: rows[index_value(i)], lambda i: element_of(mask[index_value(i)]))
+    if isinstance(value, Series):
+        return Stream(value.size, lambda i: run.call(float, value.values[index_value(i)]))
+    if isinstance(value, Array):
+        if not value.ndim:
+            raise TypeError("an array of no dimensions can't be iterated over")
+        return Stream(len(value), lambda i: run.call(operator.getitem, value, index_value(i)))
+    return stream_of(run, _listed(run, value))
+
+
+def _listed(run: Any, value: Any) -> Any:
+    if isinstance(value, MAPPINGS):
+        return tuple(state_of(value))
+    if method := special_method(run, value, "__iter__"):
+        return run.call(method)
+    if isinstance(value, Iterator):
+        raise FinalError("consumes an iterator from outside the cost, which is a side effect")
+    if isinstance(value, Scalar) or not is_trusted(value):
+        raise CompileError(
+            f"loops over a {'number' if isinstance(value, Scalar) else type(value).__name__}, which can't be compiled"
+        )
+    concretion = Concretion(run)
+    if not isinstance(value, Iterator):
+        concretion.watch(value)
+    return run.listed(value, concretion)
+
+
+def items_of(run: Any, value: Any) -> list[Any]:
+    """Every item, each on its own."""
+    stream = stream_of(run, value)
+    if isinstance(stream.length, Node) or stream.present:
+        raise CompileError("unpacks something whose length varies, which can't be compiled")
+    run.count_steps(stream.length // 8)
+    return [stream.item(i) for i in range(stream.length)]
+
+
+def new_list(run: Any, value: Any = ()) -> List:
+    if isinstance(value, SEQUENCES):
+        state = state_of(value)
+        return List(pack(state, state.form, state.capacity) if isinstance(state, Packed) else tuple(state))
+    if isinstance(value, range) or (isinstance(value, Array) and value.known() is not None):
+        return List(tuple(value) if isinstance(value, range) else tuple(items_of(run, value)))
+    result = List()
+    extend(run, result, value)
+    return result
+
+
+def _own(container: Any) -> Any:
+    if not isinstance(container, (List, Dict)):
+        raise FinalError(SIDE_EFFECT)
+    container.about_to_change()
+    return container.get()
+
+
+def append(run: Any, target: Any, value: Any) -> None:
+    state = _own(target)
+    run.varying_work += isinstance(value, (Scalar, Array))
+    if run.scope.depth:
+        run.appends.append((target, form_of(value), 1))
+    target.set(None, appended(state, value))
+
+
+def extend(run: Any, target: Any, values: Any) -> None:
+    source = state_of(values) if isinstance(values, SEQUENCES) else None
+    if isinstance(source, (list, tuple)) and isinstance(_own(target), tuple) and not run.scope.depth:
+        target.set(None, (*target.get(), *source))
+    else:
+        run_for(
+            run,
+            stream_of(run, new_list(run, values) if values is target else values),
+            lambda item: append(run, target, item),
+        )
+
+
+def key_of(run: Any, value: Any) -> Any:
+    try:
+        return value if isinstance(value, ATOMS) else Concretion(run).convert(value)
+    except NotConcrete:
+        raise CompileError("uses a key or a slice that varies, where a fixed one is needed") from None
+
+
+def get_item(run: Any, container: Any, key: Any) -> Any:
+    state = state_of(container)
+    if isinstance(container, MAPPINGS):
+        key = key_of(run, key)
+        if key not in state:
+            if hasattr(state, "__missing__"):
+                raise FinalError(SIDE_EFFECT)
+            run.throw(run.graph.true, KeyError)
+        return run.admit(state[key])
+    if isinstance(key, slice):
+        return _get_slice(run, container, key)
+    if (
+        isinstance(key, (int, np.integer))
+        and not isinstance(state, Packed)
+        and not -len(state) <= key < len(state)
+    ):
+        run.throw(run.graph.true, IndexError)
+    return item_at(run, container, checked_index(key, length_of(state)))
+
+
+def _get_slice(run: Any, container: Any, key: slice) -> Any:
+    state = state_of(container)
+    key = key_of(run, key)
+    if not isinstance(state, Packed):
+        return state[key] if isinstance(container, tuple) else List(tuple(state[key]))
+    if isinstance(state.length, Node):
+        raise CompileError("takes a slice of a list whose length varies, which can't be compiled")
+    columns = tuple(column[: state.length][key] for column in state.columns)
+    length = len(range(state.length)[key])
+    return List(pack(Packed(state.form, columns, length, length), state.form, length) if length else ())
+
+
+def set_item(run: Any, container: Any, key: Any, value: Any) -> None:
+    state = _own(container)
+    if isinstance(container, Dict):
+        container.set(None, {**state, key_of(run, key): value})
+    elif isinstance(state, Packed) or isinstance(key, Scalar):
+        packed = with_room(state, form_of(value), 0)
+        run.appends.append((container, packed.form, 0))
+        run.varying_work += 1
+        packed.put(checked_index(key, packed.length), value)
+        container.set(None, packed)
+    else:
+        items = list(state)
+        items[key_of(run, key)] = items_of(run, value) if isinstance(key, slice) else value
+        container.set(None, tuple(items))
+
+
+def contains(run: Any, container: Any, value: Any) -> Any:
+    if isinstance(container, MAPPINGS):
+        return key_of(run, value) in state_of(container)
+    found = run.graph.false
+    for item in items_of(run, container):
+        found |= run.graph.true if item is value else run.truth(run.call(operator.eq, item, value))
+    return scalar(found, "python")
+
+
+def operate(run: Any, function: Any, a: Any, b: Any) -> Any:
+    """An operator on containers alone, or MISSING if it isn't one that joins or repeats them."""
+    if function is operator.add and isinstance(a, tuple) and isinstance(b, tuple):
+        return (*a, *b)
+    if function is operator.add and all(isinstance(side, (List, list)) for side in (a, b)):
+        joined = new_list(run, a)
+        extend(run, joined, b)
+        return joined
+    if function is operator.or_ and isinstance(a, MAPPINGS) and isinstance(b, MAPPINGS):
+        return Dict({**state_of(a), **state_of(b)})
+    sequence, times = (a, b) if isinstance(a, SEQUENCES) else (b, a)
+    if function is operator.mul and isinstance(sequence, SEQUENCES) and isinstance(times, (int, np.integer)):
+        items = tuple(items_of(run, sequence)) * int(times)
+        return items if isinstance(sequence, tuple) else List(items)
+    return MISSING
+
+
+def _edit(run: Any, container: Any, name: str, *args: Any) -> Any:
+    """A method that only moves items about, done on a real copy."""
+    state = _own(container)
+    is_list = isinstance(container, List)
+    real = items_of(run, container) if is_list else dict(state)
+    result = getattr(real, name)(*[key_of(run, arg) for arg in args[:1]], *args[1:])
+    container.set(None, tuple(real) if is_list else real)
+    return result
+
+
+def new_dict(run: Any, source: Any = (), **more: Any) -> Dict:
+    if isinstance(source, MAPPINGS):
+        return Dict({**state_of(source), **more})
+    pairs = [items_of(run, pair) for pair in items_of(run, source)]
+    return Dict({key_of(run, key): value for key, value in pairs} | more)
+
+
+def _update(run: Any, target: Any, source: Any = (), **more: Any) -> None:
+    target.set(None, {**_own(target), **new_dict(run, source, **more).get()})
+
+
+def _sort(run: Any, target: Any, **options: Any) -> None:
+    _own(target)
+    target.set(None, run.call(sorted, target, **options).get())
+
+
+def _editing(name: str) -> Callable[..., Any]:
+    return lambda run, container, *args: _edit(run, container, name, *args)
+
+
+LIST_METHODS: dict[str, Callable[..., Any]] = {
+    "append": append,
+    "extend": extend,
+    "copy": new_list,
+    "sort": _sort,
+    **{name: _editing(name) for name in ("insert", "pop", "reverse", "clear")},
+}
+DICT_METHODS: dict[str, Callable[..., Any]] = {
+    "get": lambda run, mapping, key, default=None: run.admit(
+        state_of(mapping).get(key_of(run, key), default)
+    ),
+    "keys": lambda run, mapping: tuple(state_of(mapping)),
+    "values": lambda run, mapping: tuple(state_of(mapping).values()),
+    "items": lambda run, mapping: tuple(state_of(mapping).items()),
+    "copy": new_dict,
+    "update": _update,
+    **{name: _editing(name) for name in ("pop", "setdefault", "clear")},
+}

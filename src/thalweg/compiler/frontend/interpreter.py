@@ -1,0 +1,110 @@
+"""Calling the user's functions: the top of the interpreter."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import inspect
+from typing import Any
+
+from thalweg.compiler.arrays import operators, reductions, shaping, ufuncs, writing  # noqa: F401  (their rules)
+from thalweg.compiler.errors import FinalError
+from thalweg.compiler.frontend import builtin_rules, calls, containers, number_rules  # noqa: F401
+from thalweg.compiler.frontend.expressions import Generator
+from thalweg.compiler.frontend.loops import run_for
+from thalweg.compiler.frontend.objects import Closure, Dict, Frame
+from thalweg.compiler.frontend.source import Definition, scope_of
+from thalweg.compiler.frontend.statements import Statements
+from thalweg.compiler.limits import MAX_CALL_DEPTH
+
+_Parameter = inspect.Parameter
+
+
+class Interpreter(Statements):
+    depth = 0
+
+    def call(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return calls.call(self, function, args, kwargs)
+
+    def enter(self, closure: Closure, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        names, outer, yields = scope_of(closure.node)
+        variables = self._bind_arguments(closure, args, kwargs)
+
+        def run(take: Any = None) -> Any:
+            frame = Frame(closure.function, closure.frame, names, outer)
+            for name, value in variables.items():
+                frame.set(name, value)
+            frame.targets = {"yield": take}
+            return self._run_body(frame, closure.node.body)
+
+        return Generator(self, run) if yields else run()
+
+    def _run_body(self, frame: Frame, body: list[ast.stmt] | ast.expr) -> Any:
+        if self.depth >= MAX_CALL_DEPTH:
+            raise FinalError(f"nests calls over {MAX_CALL_DEPTH} deep, which is the limit")
+        location, end = self.location, self.target()
+        frame.targets["return"] = end
+
+        def run() -> Any:
+            with self.inside(frame):
+                if isinstance(body, list):
+                    return self.execute(body)
+                self.locate(body)
+                return self.evaluate(body)
+
+        self.depth += 1
+        try:
+            value = self.checked(self.until(end, run))
+        finally:
+            self.depth -= 1
+        self.location = location or self.location
+        return value
+
+    def _bind_arguments(
+        self, closure: Closure, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> dict[str, Any]:
+        arguments = closure.node.args
+        positional = [argument.arg for argument in (*arguments.posonlyargs, *arguments.args)]
+        if len(args) == len(positional) and not (
+            kwargs or arguments.vararg or arguments.kwarg or arguments.kwonlyargs
+        ):
+            return dict(zip(positional, args, strict=True))
+        defaults = (
+            dict(zip(positional[::-1], closure.defaults[::-1], strict=False)) | closure.keyword_defaults
+        )
+        try:
+            bound = _signature(closure.node, frozenset(defaults)).bind(*args, **kwargs).arguments
+        except TypeError as error:
+            self.last_error = error
+            self.throw(self.graph.true, TypeError)
+        if arguments.vararg:
+            bound.setdefault(arguments.vararg.arg, ())
+        if arguments.kwarg:
+            bound[arguments.kwarg.arg] = Dict(bound.get(arguments.kwarg.arg, {}))
+        return defaults | bound
+
+    def _evaluate_Yield(self, node: ast.Yield) -> None:
+        self.frame.targets["yield"](node.value and self.evaluate(node.value))
+
+    def _evaluate_YieldFrom(self, node: ast.YieldFrom) -> None:
+        run_for(self, containers.stream_of(self, self.evaluate(node.value)), self.frame.targets["yield"])
+
+
+@functools.lru_cache(maxsize=1024)
+def _signature(node: Definition, optional: frozenset[str]) -> inspect.Signature:
+    arguments = node.args
+    groups = {
+        _Parameter.POSITIONAL_ONLY: arguments.posonlyargs,
+        _Parameter.POSITIONAL_OR_KEYWORD: arguments.args,
+        _Parameter.VAR_POSITIONAL: [arguments.vararg],
+        _Parameter.KEYWORD_ONLY: arguments.kwonlyargs,
+        _Parameter.VAR_KEYWORD: [arguments.kwarg],
+    }
+    return inspect.Signature(
+        [
+            _Parameter(argument.arg, kind, default=None if argument.arg in optional else _Parameter.empty)
+            for kind, group in groups.items()
+            for argument in group
+            if argument
+        ]
+    )

@@ -1,0 +1,175 @@
+"""The math and cmath modules, and Python's conversions of numbers. They raise where NumPy gives NaN."""
+
+import cmath
+import functools
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from thalweg.compiler.arrays import complex_maths
+from thalweg.compiler.arrays.building import element_of, is_scalar, scalar
+from thalweg.compiler.arrays.elements import Complex, cast, is_finite, is_inf, is_nan
+from thalweg.compiler.arrays.rules import rule
+from thalweg.compiler.arrays.trace import current
+from thalweg.compiler.arrays.ufuncs import power
+from thalweg.compiler.arrays.values import Array, Scalar
+from thalweg.compiler.errors import CompileError
+from thalweg.compiler.frontend.builtin_rules import fold
+from thalweg.compiler.frontend.calls import intrinsic
+from thalweg.compiler.ir.nodes import Node
+
+Test = Callable[..., Node]
+
+
+def real_of(value: Any) -> Node:
+    trace = current()
+    if isinstance(value, Array) and value.ndim:
+        value = (
+            value.reshape(())
+            if value.size == 1 and _converts_vectors()
+            else trace.throw(trace.graph.true, TypeError)
+        )
+    element = element_of(value)
+    if isinstance(element, Complex):
+        raise CompileError("passes a complex number where a real one is needed")
+    trace.work += 1
+    trace.varying_work += element.varying
+    return cast(element, "f")
+
+
+@functools.cache
+def _converts_vectors() -> bool:
+    """Whether float(np.ones(1)) works, as it does before NumPy 2.4."""
+    return np.lib.NumpyVersion(np.__version__) < "2.4.0"
+
+
+def _math(
+    compute: Callable[..., Node], undefined: Test | None = None, overflows: bool = False
+) -> Callable[..., Any]:
+    def function(*args: Any) -> Any:
+        trace, operands = current(), [real_of(arg) for arg in args]
+        result = compute(*operands)
+        if undefined is not None:
+            trace.throw(undefined(*operands), ValueError)
+        if overflows:
+            trace.throw(
+                functools.reduce(Node.__and__, map(is_finite, operands), is_inf(result)), OverflowError
+            )
+        return scalar(result, "python")
+
+    return function
+
+
+def _op(name: str) -> Callable[..., Node]:
+    return lambda first, *others: first.apply(name, *others)
+
+
+def _is_pole(x: Node) -> Node:
+    return (x <= 0.0) & x.equals(x.apply("floor"))
+
+
+def _power_is_undefined(a: Node, b: Node) -> Node:
+    is_root = (a < 0.0) & b.differs(b.apply("floor")) & is_finite(a)
+    return (is_root | (a.equals(0.0) & (b < 0.0))) & is_finite(b)
+
+
+_DOMAINS: dict[str, Test] = {
+    "sqrt": lambda x: x < 0.0,
+    "log1p": lambda x: x <= -1.0,
+    "acosh": lambda x: x < 1.0,
+    "atanh": lambda x: abs(x) >= 1.0,
+    "fmod": lambda a, b: (is_inf(a) | b.equals(0.0)) & ~is_nan(a) & ~is_nan(b),
+    **dict.fromkeys(("log2", "log10"), lambda x: x <= 0.0),
+    **dict.fromkeys(("sin", "cos", "tan"), is_inf),
+    **dict.fromkeys(("asin", "acos"), lambda x: abs(x) > 1.0),
+}
+for _name in [*_DOMAINS, "atan", "atan2", "asinh", "tanh", "erf", "erfc", "fabs", "copysign", "cbrt"]:
+    rule(getattr(math, _name))(_math(_op(_name), _DOMAINS.get(_name)))
+for _name in ("exp", "exp2", "expm1", "sinh", "cosh"):
+    rule(getattr(math, _name))(_math(_op(_name), overflows=True))
+for _function, _compute in {
+    math.radians: lambda x: x * (math.pi / 180),
+    math.degrees: lambda x: x * (180 / math.pi),
+    math.hypot: lambda *sides: functools.reduce(_op("hypot"), sides[1:], abs(sides[0])),
+    math.isnan: is_nan,
+    math.isinf: is_inf,
+    math.isfinite: is_finite,
+    float: lambda x: x,
+}.items():
+    rule(_function)(_math(_compute))
+rule(math.pow)(_math(lambda a, b: cast(power(a, b), "f"), _power_is_undefined, overflows=True))
+rule(math.gamma)(_math(_op("tgamma"), _is_pole, overflows=True))
+rule(math.lgamma)(_math(_op("lgamma"), lambda x: _is_pole(x) & is_finite(x), overflows=True))
+_natural_log = _math(_op("log"), lambda x: x <= 0.0)
+
+
+@rule(math.log)
+def _log(x: Any, base: Any = None) -> Any:
+    return _natural_log(x) if base is None else _natural_log(x) / current().call(math.log, base)
+
+
+def _whole(op: str, value: Any) -> Any:
+    trace = current()
+    if is_scalar(value) and value.kind in "bi":
+        return scalar(cast(value.element, "i"), "python")
+    x = real_of(value)
+    trace.throw(is_nan(x), ValueError)
+    trace.throw(is_inf(x), OverflowError)
+    trace.defer(abs(x) > 2.0**62)
+    return scalar(cast(x if op == "trunc" else x.apply(op), "i"), "python")
+
+
+rule(int, math.trunc)(functools.partial(_whole, "trunc"))
+rule(math.floor)(functools.partial(_whole, "floor"))
+rule(math.ceil)(functools.partial(_whole, "ceil"))
+
+
+@rule(round)
+def _round(number: Scalar, ndigits: int | None = None) -> Any:
+    if ndigits is None:
+        return _whole("rint", number)
+    if number.kind != "f" or not 0 <= ndigits <= 15:
+        raise CompileError("rounds an int, or to a number of digits that can't be compiled")
+    scaled = real_of(number) * 10.0**ndigits
+    if number.flavour != "numpy":  # Python rounds the exact value, which differs where the product is a tie.
+        current().defer(abs(scaled - scaled.apply("floor")).equals(0.5) | (abs(scaled) > 2.0**52))
+    return scalar(scaled.apply("rint") / 10.0**ndigits, number.flavour)
+
+
+@rule(complex)
+def _complex(real: Any = 0.0, imag: Any = None) -> Any:
+    return scalar(
+        cast(element_of(real), "c") if imag is None else Complex(real_of(real), real_of(imag)), "python"
+    )
+
+
+@rule(math.isclose)
+def _isclose(a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> Any:
+    x, y = real_of(a), real_of(b)
+    allowed = (abs(x).apply("maximum", abs(y)) * real_of(rel_tol)).apply("maximum", real_of(abs_tol))
+    return scalar(x.equals(y) | ((abs(x - y) <= allowed) & is_finite(x) & is_finite(y)), "python")
+
+
+@rule(math.dist)
+def _dist(p: Any, q: Any) -> Any:
+    return current().call(math.hypot, *[a - b for a, b in zip(p, q, strict=True)])
+
+
+intrinsic(math.fsum)(lambda run, items: run.call(float, run.call(sum, items)))
+intrinsic(math.prod)(
+    lambda run, items, start=1: fold(run, items, functools.partial(run.call, operator.mul), start)
+)
+
+
+def _cmath(compute: Callable[[Complex], Any], value: Any) -> Any:
+    result = compute(cast(element_of(value), "c"))
+    current().defer(~is_finite(result))
+    return scalar(result, "python")
+
+
+for _name in ("exp", "log", "sqrt", "sin", "cos", "tan", "sinh", "cosh", "tanh"):
+    rule(getattr(cmath, _name))(functools.partial(_cmath, getattr(complex_maths, _name)))
+rule(cmath.phase)(functools.partial(_cmath, lambda z: complex_maths.log(z).imag))

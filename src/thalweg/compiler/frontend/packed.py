@@ -1,0 +1,194 @@
+"""Lists that are kept in arrays, so that a rolled loop can index them, fill them or append to them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from thalweg.compiler.arrays.building import (
+    as_array,
+    broadcast,
+    copy,
+    element_of,
+    flavour_of,
+    generate,
+    is_scalar,
+    join,
+    scalar,
+)
+from thalweg.compiler.arrays.elements import Index
+from thalweg.compiler.arrays.loops import position
+from thalweg.compiler.arrays.trace import Poison
+from thalweg.compiler.arrays.values import Array, Selection
+from thalweg.compiler.arrays.writing import pin, store_in
+from thalweg.compiler.errors import CompileError
+from thalweg.compiler.frontend.objects import Dict, Record
+from thalweg.compiler.frontend.structure import (
+    Form,
+    Leaf,
+    Nest,
+    assemble,
+    common_form,
+    compose,
+    decompose,
+    form_of,
+    identity_of,
+    is_same,
+    leaves,
+    link,
+    parts_within,
+)
+from thalweg.compiler.ir.nodes import Node
+
+MIXED = "keeps items of different shapes or kinds in a list that a loop or a branch indexes or grows"
+
+
+def highest(length: Index) -> int:
+    return length.high if isinstance(length, Node) else length
+
+
+def _row(column: Array, index: Index, flavour: Any) -> Any:
+    row = Array(
+        column.storage, column.shape[1:], column.strides[1:], index * column.strides[0] + column.offset
+    )
+    return row if flavour is None else scalar(element_of(row), flavour, column.dtype)
+
+
+def _frozen(value: Any) -> Any:
+    """A change to this copy wouldn't reach the item that it stands for."""
+    for part in parts_within(value):
+        if (owner := identity_of(part)) is not None:
+            owner.frozen = True
+    return value
+
+
+@dataclass(frozen=True, eq=False)
+class Packed:
+    """Items of one form. Each of its leaves has a column, of which the first `length` rows are in use."""
+
+    form: Form
+    columns: tuple[Array, ...]
+    capacity: int
+    length: Index
+
+    def item(self, index: Index) -> Any:
+        pairs = zip(leaves(self.form), self.columns, strict=True)
+        rows = (
+            _row(column, index, leaf.flavour if leaf.shape is None else None) for (leaf, _), column in pairs
+        )
+        return _frozen(assemble(self.form, rows))
+
+    def put(self, index: Index, value: Any) -> None:
+        for (_, part), column in zip(leaves(self.form, value), self.columns, strict=True):
+            start, strides = index * column.strides[0], column.strides[1:]
+            source = broadcast(part if is_scalar(part) else as_array(part), column.shape[1:])
+            store_in(
+                pin(column.storage),
+                source,
+                lambda i, start=start, strides=strides: position(i, strides, start),
+            )
+        _link_columns(self.columns, [value])
+
+    def as_rows(self) -> Array | Selection:
+        """What `np.array` makes of the list."""
+        rows = _stacked(self.form, iter(self.columns))
+        if not isinstance(self.length, Node):
+            return copy(rows[: self.length])
+        mask = generate((self.capacity,), bool, lambda index: self.length > index[0])
+        return Selection(copy(rows), mask, ("list", self.length, self.capacity))
+
+
+def _stacked(form: Form, columns: Any) -> Array:
+    if isinstance(form, Leaf):
+        return next(columns)
+    if not isinstance(form, Nest) or form.signature[0] is Dict or not form.items:
+        raise CompileError("makes an array from a list of things that aren't numbers")
+    return join([_stacked(inner, columns)[:, None] for inner in form.items], 1)
+
+
+def _link_columns(columns: Sequence[Array], items: Sequence[Any]) -> None:
+    for item in items:
+        for part in () if is_scalar(item) else parts_within(item):
+            for column in columns:
+                link(column, part)
+
+
+def form_for(state: Any, form: Form | None) -> Form:
+    """A form that fits the items of a list's state, and `form` too if there is one."""
+    forms = [state.form] if isinstance(state, Packed) else [form_of(item) for item in state]
+    common: Form | None = form or forms[0]
+    for other in forms:
+        common = common_form(common, other)
+    if common is None:
+        raise CompileError(MIXED)
+    return common
+
+
+def pack(state: Any, form: Form, capacity: int) -> Packed:
+    """A list's state in new columns, of a form that fits it and a capacity that is enough."""
+    is_packed = isinstance(state, Packed)
+    length = state.length if is_packed else len(state)
+    rows = [] if is_packed else [[part for _, part in leaves(form, item)] for item in state]
+    columns = []
+    for k, (leaf, _) in enumerate(leaves(form)):
+        parts = [as_array(np.zeros((capacity - highest(length), *(leaf.shape or ())), leaf.dtype))]
+        if highest(length):
+            parts.insert(
+                0, state.columns[k][: highest(length)] if is_packed else as_array([row[k] for row in rows])
+            )
+        columns.append(copy(join(parts, 0), leaf.dtype))
+    _link_columns(columns, state.columns if is_packed else state)
+    return Packed(form, tuple(columns), capacity, length)
+
+
+def with_room(state: Any, form: Form, extra: int) -> Packed:
+    """A list's state, packed so that `extra` more items of this form will fit."""
+    form = form_for(state, form)
+    needed = extra + (highest(state.length) if isinstance(state, Packed) else len(state))
+    if isinstance(state, Packed) and needed <= state.capacity and common_form(state.form, form) is state.form:
+        return state
+    return pack(state, form, max(needed, 1))
+
+
+def appended(state: Any, value: Any) -> Any:
+    if not isinstance(state, Packed):
+        return (*state, value)
+    state = with_room(state, form_of(value), 1)
+    state.put(state.length, value)
+    return replace(state, length=state.length + 1)
+
+
+def table(values: Sequence[Any]) -> Callable[[Node], Any]:
+    """A function that picks one of the values by an index that varies."""
+    first = values[0]
+    if all(map(is_scalar, values)):
+        flavours = {flavour_of(value) for value in {type(v): v for v in values}.values()} | {
+            value.flavour for value in values if hasattr(value, "flavour")
+        }
+        column, flavour = as_array(list(values)), flavours.pop() if len(flavours) == 1 else "either"
+        return lambda index: _row(column, index, flavour)
+    if all(is_same(value, first) for value in values):
+        return lambda index: first
+    if all(isinstance(value, (Array, np.ndarray)) and value.shape == first.shape for value in values):
+        stacked = as_array(list(values))
+        _link_columns([stacked], values)
+        return lambda index: _frozen(_row(stacked, index, None))
+    parts = [decompose(value) for value in values]
+    if parts[0] and all(part and part[0] == parts[0][0] for part in parts):
+        signature = parts[0][0]
+        inner = [table(column) for column in zip(*[part[1] for part in parts if part], strict=True)]
+        return lambda index: _frozen_container(compose(signature, [pick(index) for pick in inner]))
+    if all(type(value) is type(first) for value in values) and not callable(first) and not parts[0]:
+        if type(first).__module__ != "builtins" and identity_of(first) is None:
+            columns: dict[str, Any] = {}
+            return lambda index: Record(list(values), index, columns)
+    return lambda index: Poison(MIXED)
+
+
+def _frozen_container(value: Any) -> Any:
+    if (owner := identity_of(value)) is not None:
+        owner.frozen = True
+    return value

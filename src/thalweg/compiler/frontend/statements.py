@@ -1,0 +1,272 @@
+"""Executing statements."""
+
+from __future__ import annotations
+
+import ast
+import operator
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from thalweg.compiler.arrays.operators import UFUNCS
+from thalweg.compiler.arrays.trace import Mutable, Poison
+from thalweg.compiler.arrays.values import Array, Selection
+from thalweg.compiler.errors import CompileError, FinalError
+from thalweg.compiler.frontend import containers
+from thalweg.compiler.frontend.attributes import set_attribute, special_method
+from thalweg.compiler.frontend.containers import items_of, stream_of
+from thalweg.compiler.frontend.expressions import OPERATORS, Expressions
+from thalweg.compiler.frontend.flow import Barrier, Target, Unreachable
+from thalweg.compiler.frontend.loops import run_for, run_while
+from thalweg.compiler.frontend.objects import List, Settings
+
+CAUGHT = Poison("uses the exception that it caught, which can't be compiled")
+
+
+class Statements(Expressions):
+    warnings_raise = False  # Whether the caller's filters turn NumPy's warnings into exceptions.
+
+    def execute(self, body: list[ast.stmt]) -> None:
+        self.count_steps(len(body))
+        for node in body:
+            self.locate(node)
+            method = getattr(self, "_execute_" + type(node).__name__, None)
+            if method is None:
+                raise FinalError(f"has a {type(node).__name__} statement, which can't be compiled")
+            method(node)
+
+    def assign(self, target: ast.expr, value: Any) -> None:
+        if isinstance(target, ast.Name):
+            self.bind(target.id, value)
+        elif isinstance(target, ast.Subscript):
+            self.call(operator.setitem, self.evaluate(target.value), self.evaluate(target.slice), value)
+        elif isinstance(target, ast.Attribute):
+            set_attribute(self, self.evaluate(target.value), self.mangled(target.attr), value)
+        else:
+            self._unpack(target.elts, list(value) if type(value) is tuple else items_of(self, value))  # type: ignore[attr-defined]
+
+    def _unpack(self, targets: list[ast.expr], items: list[Any]) -> None:
+        for at, target in enumerate(targets):
+            end = len(items) - (len(targets) - at - 1)
+            if isinstance(target, ast.Starred) and end >= at:
+                items[at:end] = [List(tuple(items[at:end]))]
+        if len(items) != len(targets):
+            self.last_error = ValueError(f"{len(items)} values can't be unpacked into {len(targets)}")
+            self.throw(self.graph.true, ValueError)
+        for target, item in zip(targets, items, strict=True):
+            self.assign(target.value if isinstance(target, ast.Starred) else target, item)
+
+    def _execute_Pass(self, node: ast.stmt) -> None:
+        pass
+
+    _execute_Global = _execute_Nonlocal = _execute_Pass
+
+    def _execute_Expr(self, node: ast.Expr) -> None:
+        self.evaluate(node.value)
+
+    def _execute_Assign(self, node: ast.Assign) -> None:
+        value = self.evaluate(node.value)
+        for target in node.targets:
+            self.assign(target, value)
+
+    def _execute_AnnAssign(self, node: ast.AnnAssign) -> None:
+        if node.value is not None:
+            self.assign(node.target, self.evaluate(node.value))
+
+    def _execute_AugAssign(self, node: ast.AugAssign) -> None:
+        target, function = node.target, OPERATORS[type(node.op)]
+        if isinstance(target, ast.Name):
+            self.bind(target.id, self._in_place(function, self.look_up(target.id), self.evaluate(node.value)))
+            return
+        owner = self.evaluate(target.value)
+        if isinstance(target, ast.Attribute):
+            name = self.mangled(target.attr)
+            old = self.call(getattr, owner, name)
+            set_attribute(self, owner, name, self._in_place(function, old, self.evaluate(node.value)))
+            return
+        key = self.evaluate(target.slice)
+        old, operand = self.call(operator.getitem, owner, key), self.evaluate(node.value)
+        if isinstance(owner, Array):
+            new = self.call(function, old, operand)
+            if isinstance(old, (Array, Selection)) and not np.can_cast(new.dtype, old.dtype, "same_kind"):
+                raise CompileError(f"updates an array of {old.dtype} in place with numbers of {new.dtype}")
+        else:
+            new = self._in_place(function, old, operand)
+        self.call(operator.setitem, owner, key, new)
+
+    def _in_place(self, function: Any, old: Any, operand: Any) -> Any:
+        if isinstance(old, Array) and function in UFUNCS:
+            new = self.call(function, old, operand)
+            if not np.can_cast(new.dtype, old.dtype, "same_kind"):
+                raise CompileError(f"updates an array of {old.dtype} in place with numbers of {new.dtype}")
+            old[...] = new
+        elif isinstance(old, (List, list)) and function is operator.add:
+            containers.extend(self, old, operand)
+        elif method := special_method(self, old, f"__i{function.__name__.rstrip('_')}__"):
+            return self.call(method, operand)
+        elif isinstance(old, (Mutable, Array, list, dict, set)) and not special_method(
+            self, old, f"__{function.__name__}__"
+        ):
+            raise FinalError("has an in-place operator on a container, which can't be compiled")
+        elif hasattr(old, "shape") and np.ndim(old) and not isinstance(old, Array):
+            raise FinalError(
+                "updates in place a pandas column or an array whose length varies, which can't be compiled"
+            )
+        else:
+            return self.call(function, old, operand)
+        return old
+
+    def _execute_Delete(self, node: ast.Delete) -> None:
+        for target in node.targets:
+            if isinstance(target, ast.Name):
+                self.bind(target.id, Poison(f"reads {target.id} after deleting it"))
+            elif isinstance(target, ast.Subscript):
+                self.call(self.call(getattr, self.evaluate(target.value), "pop"), self.evaluate(target.slice))
+            else:
+                raise FinalError("deletes an attribute, which can't be compiled")
+
+    def _execute_FunctionDef(self, node: ast.FunctionDef) -> None:
+        function = self._evaluate_Lambda(node)
+        for decorator in reversed(node.decorator_list):
+            function = self.call(self.evaluate(decorator), function)
+        self.bind(node.name, function)
+
+    def _execute_Import(self, node: ast.Import) -> None:
+        for alias in node.names:
+            module, top = _imported(alias.name), alias.name.partition(".")[0]
+            self.bind(alias.asname or top, module if alias.asname else sys.modules[top])
+
+    def _execute_ImportFrom(self, node: ast.ImportFrom) -> None:
+        module = _imported("." * node.level + (node.module or ""))
+        for alias in node.names:
+            self.bind(alias.asname or alias.name, self.call(getattr, module, alias.name))
+
+    def _execute_If(self, node: ast.If) -> None:
+        self.branch(self.test(node.test), lambda: self.execute(node.body), lambda: self.execute(node.orelse))
+
+    def _execute_Return(self, node: ast.Return) -> None:
+        self.jump(self.frame.targets["return"], node.value and self.evaluate(node.value))
+
+    def _execute_Break(self, node: ast.Break) -> None:
+        self.jump(self.frame.targets["break"])
+
+    def _execute_Continue(self, node: ast.Continue) -> None:
+        self.jump(self.frame.targets["continue"])
+
+    def landing(self, name: str, body: Callable[[], Any]) -> Any:
+        """Run a body, at whose end the jumps of this name land."""
+        targets, target = self.frame.targets, self.target()
+        saved, targets[name] = targets.get(name), target
+        return self.until(target, body, lambda: targets.update({name: saved}))
+
+    def _loop(self, node: ast.For | ast.While, repeat: Callable[[Callable[[], None]], None]) -> None:
+        end, targets = self.target(), self.frame.targets
+
+        def whole() -> None:
+            saved, targets["break"] = targets.get("break"), end
+            try:
+                repeat(lambda: self.landing("continue", lambda: self.execute(node.body)))
+            finally:
+                targets["break"] = saved
+            self.execute(node.orelse)
+
+        self.until(end, whole)
+
+    def _execute_For(self, node: ast.For) -> None:
+        iterable = self.evaluate(node.iter)
+        stream = stream_of(self, iterable)
+
+        def repeat(body: Callable[[], None]) -> None:
+            run_for(self, stream, lambda item: (self.assign(node.target, item), body()))  # type: ignore[arg-type, func-returns-value]
+
+        self._loop(node, repeat)
+        if isinstance(iterable, List) and containers.length_of(iterable.get()) != stream.length:
+            raise FinalError("changes the length of a list while looping over it, which can't be compiled")
+
+    def _execute_While(self, node: ast.While) -> None:
+        self._loop(node, lambda body: run_while(self, lambda: self.test(node.test), body))
+
+    def _execute_Assert(self, node: ast.Assert) -> None:
+        if __debug__:
+            self.throw(~self.test(node.test), AssertionError)
+
+    def _execute_Raise(self, node: ast.Raise) -> None:
+        """The exception's message isn't built: only its type can matter to compiled code."""
+        exception = (
+            None
+            if node.exc is None
+            else self.evaluate(node.exc.func if isinstance(node.exc, ast.Call) else node.exc)
+        )
+        self.last_error = None
+        if isinstance(exception, type) and issubclass(exception, BaseException):
+            self.throw(self.graph.true, exception)
+        self.defer(self.graph.true)
+        raise Unreachable
+
+    def _execute_With(self, node: ast.With) -> None:
+        saved = self.strict
+        try:
+            for item in node.items:
+                settings = self.evaluate(item.context_expr)
+                if not isinstance(settings, Settings) or item.optional_vars:
+                    raise FinalError("has a with statement that can't be compiled")
+                self.strict = settings.strict
+            self.execute(node.body)
+        finally:
+            self.strict = saved
+
+    def _execute_Try(self, node: ast.Try) -> None:
+        if not node.finalbody:
+            self._try(node)
+            return
+        record, end = Mutable(), self.target()
+        record.set("done", False)
+        end.barriers += 1
+        self.barriers.append(Barrier(record, end))
+        self.until(end, lambda: self._try(node), self.barriers.pop)
+        self.execute(node.finalbody)
+        self.resume_jumps(record)
+
+    def _try(self, node: ast.Try) -> None:
+        caught = [self.evaluate(handler.type) if handler.type else BaseException for handler in node.handlers]
+        end, landings = self.target(), [self.target() for _ in caught]
+
+        def attempt() -> None:
+            depth, strict = len(self.handlers), self.strict
+            self.handlers += reversed(list(zip(caught, landings, strict=True)))
+            if self.warnings_raise and any(issubclass(RuntimeWarning, kinds) for kinds in caught):
+                self.strict = self.strict or "overflow"
+            try:
+                self.execute(node.body)
+            finally:
+                del self.handlers[depth:]
+                self.strict = strict if self.warnings_raise else self.strict
+            self.execute(node.orelse)
+
+        def handle(handler: ast.ExceptHandler, landing: Target) -> None:
+            self.land(landing)
+            if handler.name:
+                self.bind(handler.name, CAUGHT)
+            self.execute(handler.body)
+
+        for part in [
+            attempt,
+            *[lambda pair=pair: handle(*pair) for pair in zip(node.handlers, landings, strict=True)],
+        ]:
+            try:
+                part()
+                self.jump(end)
+            except Unreachable:
+                pass
+        self.land(end)
+
+
+def _imported(name: str) -> Any:
+    """Importing runs a module's code, so only the numerical libraries are imported for a cost."""
+    if name not in sys.modules and name.partition(".")[0] in ("math", "cmath", "numpy", "scipy"):
+        __import__(name)
+    if name not in sys.modules:
+        raise FinalError(f"imports {name}, which may have side effects")
+    return sys.modules[name]

@@ -1,0 +1,1 @@
+"""The one intermediate form: scalar operations, buffers and structured loops."""

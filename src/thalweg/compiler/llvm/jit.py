@@ -1,0 +1,51 @@
+"""From a kernel to machine code in this process."""
+
+import re
+from dataclasses import dataclass
+from functools import lru_cache
+
+import llvmlite.binding as llvm
+
+from thalweg.compiler.ir.nodes import Kernel, walk
+from thalweg.compiler.llvm.emitter import FUNCTION_NAME
+from thalweg.compiler.llvm.forms import AcrossData, AcrossPoints
+from thalweg.compiler.llvm.target import Target, link
+
+# Empirical. Two registers of points hide the latency of a chain of operations, but double LLVM's work.
+MAX_STATEMENTS_FOR_TWO_REGISTERS = 250
+MAX_CACHED_MODULES = 256
+
+
+@dataclass(frozen=True)
+class MachineCode:
+    address: int
+    engine: llvm.ExecutionEngine  # Owns the memory.
+
+
+def lane_count(kernel: Kernel, target: Target) -> int:
+    """How many points to evaluate at once."""
+    is_small = sum(1 for _ in walk(kernel.body)) <= MAX_STATEMENTS_FOR_TWO_REGISTERS
+    return target.register_bytes // kernel.dtype.itemsize * (2 if is_small else 1)
+
+
+def render(kernel: Kernel, target: Target, lanes: int) -> tuple[str, int]:
+    """A kernel's LLVM text, and the bytes of scratch memory that it needs."""
+    if lanes > 1:
+        emitter: AcrossPoints | AcrossData = AcrossPoints(kernel, target, lanes)
+    else:
+        emitter = AcrossData(kernel, target, target.register_bytes // kernel.dtype.itemsize)
+    return emitter.module(lanes), emitter.scratch_bytes
+
+
+@lru_cache(maxsize=MAX_CACHED_MODULES)
+def assemble(text: str, target: Target) -> MachineCode:
+    """Generate code directly. The text is already optimised, and LLVM's own passes would only cost time."""
+    # Where the processor lacks an instruction for rounding, LLVM calls the maths library.
+    for name, bits in set(re.findall(r"@llvm\.(floor|ceil|trunc|rint)\.\w*f(32|64)", text)):
+        link(name + "f" * (bits == "32"))
+    machine = llvm.Target.from_default_triple().create_target_machine(
+        cpu=target.cpu, features=target.features, opt=1, jit=True
+    )
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(text), machine)
+    engine.finalize_object()
+    return MachineCode(engine.get_function_address(FUNCTION_NAME), engine)

@@ -1,0 +1,136 @@
+"""From a cost and the shapes of its arguments to a graph."""
+
+import math
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from thalweg.compiler.arrays.building import as_array, is_scalar
+from thalweg.compiler.arrays.contents import Stored
+from thalweg.compiler.arrays.elements import DTYPES, Memory, dtype_kind
+from thalweg.compiler.arrays.trace import ACTIVE
+from thalweg.compiler.arrays.values import Array, Symbolic
+from thalweg.compiler.errors import CompileError, FinalError
+from thalweg.compiler.frontend.boundary import plain
+from thalweg.compiler.frontend.builtin_rules import strictness
+from thalweg.compiler.frontend.flow import Unreachable
+from thalweg.compiler.frontend.guards import Guards
+from thalweg.compiler.frontend.interpreter import Interpreter
+from thalweg.compiler.frontend.objects import Dict
+from thalweg.compiler.ir.graph import Graph
+from thalweg.compiler.ir.nodes import Buffer, Node
+
+# Rolling a loop makes symbolic what it computes, and later code may need that to be known. If the rolled
+# loops were no longer than this, a refusal is followed by a second try with all of them unrolled.
+MAX_TRIPS_TO_UNROLL = 300
+MAX_DATA_TRIPS_TO_UNROLL = 10_000
+
+
+@dataclass(frozen=True)
+class Signature:
+    """What a program depends on, besides the cost and what that reads."""
+
+    shape: tuple[int, ...]
+    names: tuple[str, ...] | None
+    rows: tuple[tuple[tuple[int, ...], np.dtype], ...]  # The shape and type of a row of each batch array.
+    dtype: np.dtype
+    vector: bool
+
+
+@dataclass
+class Traced:
+    graph: Graph
+    point: Buffer
+    output: Buffer
+    raised: Node
+    guards: Guards
+
+
+def error_settings() -> tuple[str, bool]:
+    """Whether NumPy is set to raise, and whether its warnings are set to."""
+    actions = (
+        entry[0] for entry in warnings.filters if issubclass(RuntimeWarning, entry[2]) and not entry[1]
+    )
+    return strictness(np.geterr()), next(actions, "") == "error"  # type: ignore[arg-type]
+
+
+def trace(fun: Any, args: tuple[Any, ...], signature: Signature) -> Traced:
+    """Raises CompileError, and nothing else."""
+    run = Interpreter(Graph(signature.dtype))
+    try:
+        return _attempt(run, fun, args, signature)
+    except CompileError as error:
+        limit = MAX_DATA_TRIPS_TO_UNROLL if run.rolled_data else MAX_TRIPS_TO_UNROLL
+        if isinstance(error, FinalError) or not 0 < run.rolled_trips <= limit:
+            raise
+    run = Interpreter(Graph(signature.dtype))
+    run.unrolls_all = True
+    return _attempt(run, fun, args, signature)
+
+
+def _attempt(run: Interpreter, fun: Any, args: tuple[Any, ...], signature: Signature) -> Traced:
+    run.strict, run.warnings_raise = run.guards.watch("settings", error_settings)
+    token = ACTIVE.set(run)
+    try:
+        with np.errstate(all="ignore"):
+            return _interpret(run, fun, args, signature)
+    except CompileError as error:
+        if error.filename is None and run.location:
+            error.filename, error.line = run.location
+            error.args = (error.reason, *run.location)
+        raise
+    except Unreachable:
+        error = run.last_error if isinstance(run.last_error, run.uncaught) else None
+        reason = f"raises {run.uncaught.__name__} at every point" + (f" ({error})" if error else "")
+        raise CompileError(reason, *(run.location or ())) from error
+    except RecursionError:
+        raise FinalError("is nested too deeply to compile", *(run.location or ())) from None
+    except Exception as error:  # The cost still runs as Python, so no gap in the interpreter may end a solve.
+        reason = f"does something that can't be compiled ({type(error).__name__}: {error})"
+        raise CompileError(reason, *(run.location or ())) from error
+    finally:
+        ACTIVE.reset(token)
+
+
+def _interpret(run: Interpreter, fun: Any, args: tuple[Any, ...], signature: Signature) -> Traced:
+    graph = run.graph
+    point = Buffer("real", math.prod(signature.shape), "input", graph.root)
+    x: Any = Array.holding(Stored(Memory("f", [point])), signature.shape, DTYPES["f"])
+    if signature.names is not None:
+        x = Dict(dict(zip(signature.names, x.ravel(), strict=True)))
+    rows = [_row(graph, position, *row) for position, row in enumerate(signature.rows)]
+    parts = _flattened(plain(run.call(fun, x, *map(run.admit, args), *rows)), signature.vector)
+    output = Buffer("real", sum(part.size for part in parts), "output", graph.root)
+    start = 0
+    for part in parts:
+        part.source().write_to(Memory("f", [output]), offset=start)
+        start += part.size
+    return Traced(graph, point, output, run.raised, run.guards)
+
+
+def _row(graph: Graph, position: int, shape: tuple[int, ...], dtype: np.dtype) -> Any:
+    """One problem's part of a batch array."""
+    kind, size = dtype_kind(dtype), math.prod(shape)
+    halves = ("real", "imag") if kind == "c" else ("real",)
+    buffers = [
+        Buffer("int" if kind == "i" else "real", size, "problem", graph.root, source=(position, h))
+        for h in halves
+    ]
+    row = Array.holding(Stored(Memory(kind, buffers)), shape, DTYPES[kind] if kind in "fc" else dtype)
+    row.storage.frozen = True
+    return row if shape else row[()]
+
+
+def _flattened(value: Any, vector: bool) -> list[Array]:
+    if vector and isinstance(value, (list, tuple)):
+        return [part for item in value for part in _flattened(item, vector)]
+    if not is_scalar(value) and not isinstance(value, Symbolic):
+        raise FinalError(f"returns {'None' if value is None else 'a ' + type(value).__name__}, not a number")
+    array = as_array(value)
+    if array.kind == "c":
+        raise FinalError("returns a complex number, not a real one")
+    if not vector and array.shape not in ((), (1,), (1, 1)):
+        raise FinalError(f"returns an array of shape {array.shape}, not one number")
+    return [array]
