@@ -12,13 +12,13 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from thalweg.compiler.errors import CompileError, FinalError
-from thalweg.compiler.ir.analysis import count_operations, scratch_layout
+from thalweg.compiler.ir.analysis import count_operations, data_buffers, scratch_layout
 from thalweg.compiler.ir.gradient import differentiate
 from thalweg.compiler.ir.nodes import Buffer, Kernel
 from thalweg.compiler.ir.schedule import schedule
 from thalweg.compiler.limits import MAX_SCRATCH_ELEMENTS
 from thalweg.compiler.llvm import jit
-from thalweg.compiler.llvm.emitter import data_buffers
+
 from thalweg.compiler.llvm.target import Target, host
 from thalweg.compiler.tracing import Signature, Traced, trace
 

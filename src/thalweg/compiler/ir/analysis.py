@@ -45,6 +45,11 @@ def operands(node: Node) -> tuple[Node, ...]:
     return node.args[:1] if node.op == "derivative" else node.args
 
 
+def data_buffers(kernel: Kernel) -> list[Buffer]:
+    """The buffers that a launch is given, after the kernel's constants."""
+    return [buffer for buffer in kernel.buffers if buffer.space in ("shared", "problem")]
+
+
 def strides(loop: Loop) -> dict[Node, int | None]:
     """For each node of the body that changes from trip to trip: by how much, or None if irregularly."""
     steps: dict[Node, int | None] = {loop.index: 1}

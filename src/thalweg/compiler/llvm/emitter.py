@@ -5,7 +5,7 @@ A node is a scalar unless it is in `vectors`. The subclasses decide which are, a
 
 from typing import Any
 
-from thalweg.compiler.ir.analysis import operands, scratch_layout
+from thalweg.compiler.ir.analysis import data_buffers, operands, scratch_layout
 from thalweg.compiler.ir.nodes import Buffer, Kernel, Loop, Node, Statement, Store, walk
 from thalweg.compiler.ir.operations import OPERATIONS
 from thalweg.compiler.llvm.maths import call_maths
@@ -17,11 +17,6 @@ MAX_INLINED_EXPS = 8  # Each takes LLVM about a millisecond.
 
 _ARGUMENTS = ("x", "problem", "values", "gradient", "raised", "data", "scratch")
 _SPACES = {"input": "%x", "output": "%values", "gradient": "%gradient"}
-
-
-def data_buffers(kernel: Kernel) -> list[Buffer]:
-    """`data` points to a table of addresses: that of the kernel's constants, then those of these."""
-    return [buffer for buffer in kernel.buffers if buffer.space in ("shared", "problem")]
 
 
 class Emitter:
