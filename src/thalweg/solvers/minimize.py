@@ -23,11 +23,10 @@ from thalweg.problem.options import (
 )
 from thalweg.solvers.driver import solve
 from thalweg.solvers.inverse_hessian import checked_estimate
-from thalweg.solvers.quasi_newton import QuasiNewton, check_dense_size
+from thalweg.solvers.quasi_newton import MAX_HISTORY, QuasiNewton, check_dense_size
 from thalweg.solvers.result import Result
-from thalweg.solvers.starts import finite_array, gradient_option
+from thalweg.solvers.local_arguments import converted_outcome, finite_array, gradient_option
 
-MAX_HISTORY = 1000
 
 
 def minimize(
@@ -139,9 +138,4 @@ def _solve_in_kind(framework: Framework, solver: QuasiNewton, cost: Cost, option
 
     if callback := options.callback:
         options = replace(options, callback=lambda result: callback(in_kind(result)))
-    try:
-        return in_kind(solve(solver, cost, options))
-    except BaseException as error:
-        with suppress(Exception):  # An error in the arguments has no result.
-            in_kind(error.result)  # type: ignore[attr-defined]
-        raise
+    return converted_outcome(lambda: solve(solver, cost, options), in_kind)

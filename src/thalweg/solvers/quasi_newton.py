@@ -13,6 +13,7 @@ from thalweg.engine.stepper import Records, Settings, Table
 from thalweg.solvers.inverse_hessian import InverseHessian
 from thalweg.solvers.solver import Solver
 
+MAX_HISTORY = 1000
 MAX_DENSE_SIZE = 20_000  # The matrix then takes 3.2 GB.
 COPIED_NUMBERS = 2**16  # A longer history is shared with the finished record, which saves doubling it.
 
@@ -40,6 +41,7 @@ class QuasiNewton(Solver):
     initial: np.ndarray | None = None
     max_iterations: int | None = None
     overrides: Settings = field(default_factory=dict)  # Of the LbfgsSettings.
+    answers_with_iterate: bool = False  # Even where a trial was lower, as other libraries do.
 
     name = "minimize"
 
@@ -70,6 +72,7 @@ class QuasiNewton(Solver):
         state, x = records.state["lbfgs"], records.array("lbfgs.x")
         # The gradient belongs to the iterate, so that is the answer wherever it is as good as any.
         is_answer = (fields["status"] == Status.CONVERGED) | (state["cost"] <= fields["fun"])
+        is_answer |= self.answers_with_iterate & (fields["status"] != Status.UNBOUNDED)
         is_answer &= state["has_gradient"] != 0
         fields["jac"] = records.array("lbfgs.g").copy()
         if is_answer.all():
@@ -108,7 +111,7 @@ class QuasiNewton(Solver):
                 "that out of reach; without gtol, Thalweg stops at the precision that the cost allows."
             )
         return {
-            Status.STALLED: _STALLED,
+            Status.STALLED: _STALLED + " If you gave jac, check it." * settings["gradient"],
             Status.UNBOUNDED: _UNBOUNDED,
             Status.FLAT: "The cost is the same all around the start, so nothing leads to a minimum.",
             Status.NO_FINITE_COST: "No finite cost was seen: the cost at the start is NaN or infinite.",

@@ -1,10 +1,15 @@
-"""Points and gradient options as minimize and line_search take them."""
+"""What minimize, line_search and their adapters share in taking arguments and handing back results."""
 
-from typing import Any
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, TypeVar
 
 import numpy as np
 
 from thalweg.objectives.tensor import to_numpy
+from thalweg.solvers.result import Result
+
+Converted = TypeVar("Converted")
 
 
 def finite_array(name: str, value: Any, dtype: np.dtype) -> np.ndarray:
@@ -35,3 +40,14 @@ def gradient_option(jac: Any) -> Any:
     raise ValueError(
         f"jac must be a function, True or None, not {jac!r}. With None, Thalweg finds the gradient."
     )
+
+
+def converted_outcome(run: Callable[[], Result], convert: Callable[[Result], Converted]) -> Converted:
+    """Run a solve and convert its result, which on an exception is that exception's `.result`."""
+    try:
+        return convert(run())
+    except BaseException as error:
+        if isinstance(result := getattr(error, "result", None), Result):
+            with suppress(Exception):  # Nothing may replace the user's exception.
+                error.result = convert(result)  # type: ignore[attr-defined]
+        raise

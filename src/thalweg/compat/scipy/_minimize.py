@@ -1,0 +1,223 @@
+"""scipy.optimize.minimize, for L-BFGS-B."""
+
+import inspect
+import math
+import os
+import warnings
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.optimize import LbfgsInvHessProduct, OptimizeResult, OptimizeWarning
+
+from thalweg.compat.scipy._evolution_run import BlockEvaluator
+from thalweg.engine.declarations import c_enum
+from thalweg.engine.status import Status
+from thalweg.engine.stepper import Records, Settings, Table
+from thalweg.objectives.cost import Cost
+from thalweg.problem.bounds import box
+from thalweg.problem.options import RunOptions, extra_arguments, function, limit, real_number, whole_number
+from thalweg.solvers.driver import solve
+from thalweg.solvers.local_arguments import converted_outcome, finite_array
+from thalweg.solvers.quasi_newton import MAX_HISTORY, QuasiNewton
+from thalweg.solvers.result import Result
+
+FLOAT = np.dtype(np.float64)
+OPTIONS = {"maxcor", "ftol", "gtol", "eps", "maxfun", "maxiter", "maxls", "finite_diff_rel_step", "workers"}
+IGNORED_OPTIONS = {"disp", "iprint"}  # SciPy's L-BFGS-B prints nothing either.
+ENDINGS = {
+    Status.OUT_OF_ITERATIONS: (1, "STOP: TOTAL NO. OF ITERATIONS REACHED LIMIT"),
+    Status.OUT_OF_EVALUATIONS: (1, "STOP: TOTAL NO. OF F,G EVALUATIONS EXCEEDS LIMIT"),
+    Status.STOPPED: (99, "`callback` raised `StopIteration`."),
+}
+
+
+@dataclass(eq=False)
+class LbfgsB(QuasiNewton):
+    insists_on_differences: bool = False
+    gradients: int = 0
+
+    def settings(self, gradient: bool, batch: bool) -> Settings:
+        return super().settings(gradient and not self.insists_on_differences, batch)
+
+    def finish(self, records: Records, fields: dict[str, Any]) -> None:
+        super().finish(records, fields)
+        is_exact = records.stepper.fields["lbfgs"]["gradient"]
+        self.gradients = fields["nfev"] if is_exact else int(records.state["lbfgs"]["gradients"][0])
+
+
+def minimize(
+    fun: Callable[..., Any],
+    x0: Any,
+    args: Any = (),
+    method: str | None = None,
+    jac: Any = None,
+    hess: Any = None,
+    hessp: Any = None,
+    bounds: Any = None,
+    constraints: Any = (),
+    tol: float | None = None,
+    callback: Callable[..., Any] | None = None,
+    options: dict[str, Any] | None = None,
+) -> OptimizeResult:
+    """`scipy.optimize.minimize` with `method="L-BFGS-B"`, which is also what no method means here.
+
+    Options keep SciPy's meaning. Without `tol`, `ftol` or `gtol`, it stops by the test of `thalweg.minimize`,
+    which is stricter than SciPy's. Without `jac`, the gradient is exact if the cost compiles.
+
+    >>> result = minimize(lambda x: (x[0] - 1) ** 2 + x[1] ** 2, [3, 3], bounds=[(2, 4), (-1, 1)])
+    >>> result.success, result.x.round(6) + 0
+    (True, array([2., 0.]))
+    """
+    _check_method(method, constraints, hess, hessp)
+    start = np.atleast_1d(finite_array("x0", x0, FLOAT))
+    if start.ndim != 1:
+        raise ValueError("'x0' must only have one dimension.")
+    given = _known_options(options, tol)
+    is_scheme = isinstance(jac, str) and jac in ("2-point", "3-point", "cs")
+    cost = Cost(function("fun", fun), start, extra_arguments(args))
+    if is_scheme and jac == "cs":
+        cost.jac = _ComplexStep(fun)
+    elif callable(jac) or jac is True:
+        cost.jac = jac
+    steps = given.get("finite_diff_rel_step" if is_scheme else "eps")
+    solver = LbfgsB(
+        start[None],
+        start.shape,
+        box=None if bounds is None else _box(bounds, start.size),
+        history=min(whole_number("maxcor", given.get("maxcor", 10)), MAX_HISTORY),
+        max_iterations=_limit(given, "maxiter"),
+        overrides=_overrides(given) | _step_overrides(steps, is_scheme, start.size),
+        answers_with_iterate=True,
+        insists_on_differences=cost.jac is None and (is_scheme or steps is not None),
+    )
+    run = RunOptions(max_evaluations=_limit(given, "maxfun"), callback=_stopping(callback), progress=False)
+    if callable(workers := given.get("workers", 1)):
+        cost.evaluator = BlockEvaluator(cost, workers)
+    elif workers != 1 and cost.jac is None:
+        run.workers = os.cpu_count() if workers == -1 else whole_number("workers", workers)
+    return converted_outcome(lambda: solve(solver, cost, run), lambda result: _outcome(result, solver, cost))
+
+
+def _check_method(method: Any, constraints: Any, hess: Any, hessp: Any) -> None:
+    has_constraints = constraints is not None and not (isinstance(constraints, tuple | list) and not constraints)
+    if method is None and has_constraints:
+        raise ValueError("L-BFGS-B, the only method here, takes no constraints. thalweg.search does.")
+    if method is not None and not (isinstance(method, str) and method.lower() == "l-bfgs-b"):
+        raise ValueError(f'The only method here is "L-BFGS-B". For {method!r}, use scipy.optimize.minimize.')
+    for is_given, complaint in (
+        (has_constraints, "cannot handle constraints"),
+        (hess is not None, "does not use Hessian information (hess)"),
+        (hessp is not None, "does not use Hessian-vector product information (hessp)"),
+    ):
+        if is_given:
+            warnings.warn(f"Method L-BFGS-B {complaint}.", RuntimeWarning, stacklevel=3)
+
+
+def _known_options(options: dict[str, Any] | None, tol: float | None) -> dict[str, Any]:
+    given = {"ftol": tol, "gtol": tol, **(options or {})}
+    if unknown := sorted(given.keys() - OPTIONS - IGNORED_OPTIONS):
+        warnings.warn(f"Unknown solver options: {', '.join(unknown)}", OptimizeWarning, stacklevel=3)
+    return {name: value for name, value in given.items() if value is not None}
+
+
+def _limit(given: dict[str, Any], name: str) -> int | None:
+    """SciPy takes any number, and always makes a start."""
+    if name not in given:
+        return None
+    return limit(name, max(float(np.ceil(real_number(name, given[name]))), 1))
+
+
+def _box(bounds: Any, size: int) -> tuple[np.ndarray, np.ndarray]:
+    try:
+        return box(bounds, FLOAT, size)
+    except ValueError as error:
+        # Programs that test for SciPy's wording find it.
+        if "is reversed" in str(error):
+            raise ValueError(f"An upper bound is less than the corresponding lower bound. {error}") from None
+        if "but there are" in str(error):
+            raise ValueError(f"The number of bounds is not compatible with the length of `x0`. {error}") from None
+        raise
+
+
+def _overrides(given: dict[str, Any]) -> Settings:
+    overrides: Settings = {"first_length": 1.0}  # SciPy's, so that it tends to find the same minimum.
+    overrides |= {name: real_number(name, given[name], -math.inf) for name in ("ftol", "gtol") if name in given}
+    if "maxls" in given:
+        overrides["max_trials"] = whole_number("maxls", given["maxls"])
+    return overrides
+
+
+def _step_overrides(steps: Any, relative: bool, size: int) -> Settings:
+    if steps is None:
+        return {}
+    name = "finite_diff_rel_step" if relative else "eps"
+    lengths = np.abs(finite_array(name, steps, FLOAT))
+    if lengths.shape not in ((), (1,), (size,)):
+        raise ValueError(f"{name} must be a number, or one for each variable, but has shape {lengths.shape}.")
+    return {
+        "step_kind": c_enum("LbfgsSteps")["LBFGS_RELATIVE_STEPS" if relative else "LBFGS_ABSOLUTE_STEPS"],
+        "given_steps": Table("real", np.broadcast_to(lengths, size)),
+    }
+
+
+@dataclass
+class _ComplexStep:
+    """The gradient of an analytic function (Squire and Trapp 1998)."""
+
+    fun: Callable[..., Any]
+    STEP = 1e-30
+
+    def __call__(self, x: np.ndarray, *args: Any) -> np.ndarray:
+        points = (x + 1j * self.STEP * (np.arange(len(x)) == i) for i in range(len(x)))
+        return np.ravel([np.imag(self.fun(point, *args)) for point in points]) / self.STEP
+
+
+def _stopping(callback: Callable[..., Any] | None) -> Callable[[Result], bool] | None:
+    """SciPy's callback takes x or, by name, a result; and it stops the run by raising StopIteration."""
+    if callback is None:
+        return None
+    function("callback", callback)
+    takes_result = False
+    with suppress(ValueError):  # Some built-in functions have no signature.
+        takes_result = set(inspect.signature(callback).parameters) == {"intermediate_result"}
+
+    def stops(result: Result) -> bool:
+        try:
+            if takes_result:
+                callback(intermediate_result=OptimizeResult(x=result.x, fun=result.fun))
+            else:
+                callback(result.x)
+        except StopIteration:
+            return True
+        return False
+
+    return stops
+
+
+def _outcome(result: Result, solver: LbfgsB, cost: Cost) -> OptimizeResult:
+    code, message = ENDINGS.get(result.status, (2, f"ABNORMAL: {result.message}"))
+    jac = np.full_like(result.x, np.nan) if result.jac is None else result.jac
+    fixed = np.zeros(len(jac), bool) if solver.box is None else solver.box[0] == solver.box[1]
+    if cost.jac is None:
+        jac[fixed] = np.nan
+    if result.success:
+        code = 0
+        message = "All independent variables were fixed by bounds." if fixed.all() else "CONVERGENCE: MINIMUM FOUND"
+    pairs = result.hess_inv._to_fields()
+    with np.errstate(all="ignore"):
+        hess_inv = LbfgsInvHessProduct(pairs["s"], pairs["y"])
+    return OptimizeResult(
+        fun=result.fun,
+        jac=jac,
+        nfev=result.nfev,
+        njev=solver.gradients,
+        nit=result.nit,
+        status=code,
+        message=message,
+        x=result.x,
+        success=result.success,
+        hess_inv=hess_inv,
+    )
