@@ -1,6 +1,7 @@
 """Running a program in each of its forms, and comparing it with Python."""
 
 import numpy as np
+import pytest
 
 from thalweg.compiler.ir.analysis import verify
 from thalweg.compiler.program import build_program
@@ -69,3 +70,25 @@ def _check_gradient(fun, point, args, found):
     is_smooth = abs((near_above - near_below) / 2e-7 - slope) <= tolerance
     if is_smooth and abs(above + below - 2 * centre) / 1e-6 <= 1e3 * tolerance:
         assert abs(np.sum(found * direction) - slope) <= 2 * tolerance, f"the gradient is {found} at {point}"
+
+
+POINTS = np.random.default_rng(3).uniform(-1.5, 1.5, (10, 4))
+
+
+class Costs(list):
+    """A table of costs of four variables, filled by using it as a decorator."""
+
+    def __call__(self, fun=None, **options):
+        if fun is None:
+            return lambda fun: self(fun, **options)
+        name = fun.__name__ if fun.__name__ != "<lambda>" else f"line {fun.__code__.co_firstlineno}"
+        self.append(pytest.param(fun, options, id=name))
+        return fun
+
+    def test(self):
+        @pytest.mark.parametrize(("fun", "options"), self)
+        def test_agrees_with_python(fun, options):
+            # One form for each cost keeps the suite quick, and the two alternate down the table.
+            check(fun, POINTS, forms=(fun.__code__.co_firstlineno % 2 == 0,), **options)
+
+        return test_agrees_with_python

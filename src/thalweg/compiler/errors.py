@@ -13,6 +13,13 @@ class CompileError(Exception):
         self.filename = filename
         self.line = line
 
+    def at(self, location: tuple[str, int] | None) -> "CompileError":
+        """This error, placed at a file and line unless it has a place already."""
+        if self.filename is None and location:
+            self.filename, self.line = location
+            self.args = (self.reason, *location)
+        return self
+
     def __str__(self) -> str:
         if self.filename is None or self.line is None:
             return f"The cost {self.reason}."

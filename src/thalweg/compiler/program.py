@@ -18,7 +18,6 @@ from thalweg.compiler.ir.nodes import Buffer, Kernel
 from thalweg.compiler.ir.schedule import schedule
 from thalweg.compiler.limits import MAX_SCRATCH_ELEMENTS
 from thalweg.compiler.llvm import jit
-
 from thalweg.compiler.llvm.target import Target, host
 from thalweg.compiler.tracing import Signature, Traced, trace
 

@@ -77,14 +77,12 @@ def _attempt(run: Interpreter, fun: Any, args: tuple[Any, ...], signature: Signa
         with np.errstate(all="ignore"):
             return _interpret(run, fun, args, signature)
     except CompileError as error:
-        if error.filename is None and run.location:
-            error.filename, error.line = run.location
-            error.args = (error.reason, *run.location)
+        error.at(run.location)
         raise
     except Unreachable:
-        error = run.last_error if isinstance(run.last_error, run.uncaught) else None
-        reason = f"raises {run.uncaught.__name__} at every point" + (f" ({error})" if error else "")
-        raise CompileError(reason, *(run.location or ())) from error
+        cause = run.last_error if isinstance(run.last_error, run.uncaught) else None
+        reason = f"raises {run.uncaught.__name__} at every point" + (f" ({cause})" if cause else "")
+        raise CompileError(reason).at(run.location) from cause
     except RecursionError:
         raise FinalError("is nested too deeply to compile", *(run.location or ())) from None
     except Exception as error:  # The cost still runs as Python, so no gap in the interpreter may end a solve.

@@ -147,6 +147,8 @@ def broadcast(value: Any, shape: Shape) -> Source:
 def is_known(value: Any) -> bool:
     if isinstance(value, (list, tuple)):
         return all(isinstance(item, NUMBERS) or is_known(item) for item in value)
+    if isinstance(value, slice):
+        return is_known((value.start, value.stop, value.step))
     if isinstance(value, Array):
         return isinstance(value.storage.get(), Known) and isinstance(value.offset, int)
     return not isinstance(value, Symbolic)

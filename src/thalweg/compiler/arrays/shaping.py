@@ -164,7 +164,7 @@ def full_like(a: Any, fill_value: Any, dtype: Any = None, *, shape: Any = None) 
     return current().call(np.full, a.shape if shape is None else shape, fill_value, dtype or a.dtype)
 
 
-for _function, _value in ((np.zeros_like, 0), (np.empty_like, 0), (np.ones_like, 1)):
+for _function, _value in ((np.zeros_like, 0), (np.ones_like, 1)):
     rule(_function)(lambda a, dtype=None, *, shape=None, fill=_value: full_like(a, fill, dtype, shape=shape))
 
 

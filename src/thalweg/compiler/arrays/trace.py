@@ -113,6 +113,10 @@ class Trace:
         """Whatever the cost would get from this call."""
         raise NotImplementedError
 
+    def attribute(self, owner: Any, name: str) -> Any:
+        """An attribute of a symbolic value, for a rule. Raises AttributeError."""
+        raise NotImplementedError
+
     def throw(self, condition: Node, exception: type[BaseException]) -> None:
         """Raise in the cost, at the points where `condition` holds."""
         raise NotImplementedError

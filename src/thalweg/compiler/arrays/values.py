@@ -5,7 +5,6 @@ Their operators, and NumPy's functions on them, do what the same expression woul
 
 from __future__ import annotations
 
-import functools
 import math
 import operator
 from collections.abc import Callable, Iterator
@@ -62,8 +61,7 @@ class Symbolic:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
-        found = current().call(getattr, self, name)
-        return functools.partial(current().call, found) if type(found).__name__ == "Method" else found
+        return current().attribute(self, name)
 
     def _refuse(self, *args: Any, **kwargs: Any) -> Any:
         raise CompileError("needs a fixed number, such as a size or a key, where it has one that varies")

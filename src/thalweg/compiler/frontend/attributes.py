@@ -15,6 +15,7 @@ from thalweg.compiler.frontend.boundary import ATOMS, Concretion
 from thalweg.compiler.frontend.objects import Bound, Dict, Instance, List, Method, Record
 from thalweg.compiler.frontend.packed import table
 from thalweg.compiler.frontend.pure import is_trusted
+from thalweg.compiler.frontend.tables import INDEXERS, Indexer, is_table
 
 _ARRAY_PROPERTIES = {
     "shape": np.shape,
@@ -30,6 +31,10 @@ _ARRAY_PROPERTIES = {
 
 def get_attribute(run: Any, owner: Any, name: str) -> Any:
     """The attribute, or MISSING."""
+    if name in INDEXERS and is_table(owner):
+        if not isinstance(owner, Series):
+            Concretion(run).watch(owner)
+        return Indexer(owner, name)
     if isinstance(owner, Symbolic):
         return _of_symbolic(run, owner, name)
     if isinstance(owner, (List, Dict)) or type(owner) in (list, dict):

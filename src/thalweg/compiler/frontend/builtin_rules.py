@@ -18,7 +18,7 @@ from thalweg.compiler.arrays.reductions import count
 from thalweg.compiler.arrays.trace import MISSING
 from thalweg.compiler.arrays.values import Array, Scalar, Selection, Symbolic
 from thalweg.compiler.errors import CompileError, FinalError
-from thalweg.compiler.frontend import containers
+from thalweg.compiler.frontend import containers, tables
 from thalweg.compiler.frontend.attributes import get_attribute, set_attribute, special_method
 from thalweg.compiler.frontend.boundary import plain
 from thalweg.compiler.frontend.calls import INTRINSICS, intrinsic
@@ -45,7 +45,7 @@ from thalweg.compiler.frontend.objects import (
     Record,
     Settings,
 )
-from thalweg.compiler.frontend.packed import Packed
+from thalweg.compiler.frontend.packed import Packed, table
 from thalweg.compiler.frontend.structure import Leaf, compose, decompose
 
 INTRINSICS.update({list: containers.new_list, dict: containers.new_dict, setattr: set_attribute})
@@ -80,35 +80,25 @@ def _getitem(run: Any, container: Any, key: Any) -> Any:
         container = tuple(container)
     if isinstance(container, (*SEQUENCES, *MAPPINGS)):
         return containers.get_item(run, container, key)
+    if isinstance(container, Record) and is_known(plain(key)):
+        return table([run.call(operator.getitem, choice, key) for choice in container.choices])(
+            container.index
+        )
+    if isinstance(container, tables.Indexer):
+        if isinstance(container.table, Series) or not is_known(plain(key)):
+            return tables.indexed(run, container, key)
+        return run.admit(getattr(container.table, container.name)[key_of(run, key)])
     if container is np.r_ or container is np.c_:
         parts = key if isinstance(key, tuple) else (key,)
         if not any(isinstance(part, (slice, str)) for part in parts):
             return run.call(np.hstack if container is np.r_ else np.column_stack, parts)
     if isinstance(container, Series) or (is_series(container) and not is_known(plain(key))):
-        return _from_series(run, container, key)
+        return tables.from_series(run, container, key)
     if not isinstance(container, (Symbolic, np.ndarray)) and not is_known(plain(key)):
         raise CompileError(
             f"indexes a {type(container).__name__} with something that varies, which can't be compiled"
         )
     return NotImplemented
-
-
-def _from_series(run: Any, series: Any, key: Any) -> Any:
-    """Only where labels and positions are the same thing."""
-    labels, values = series.index, run.call(np.asarray, series)
-    if is_scalar(key) and np.array_equal(labels, np.arange(len(labels))):
-        run.throw(element_of(key) < 0, KeyError)
-        return values[key]
-    if is_series(key) and key.index.equals(labels):
-        key = run.call(np.asarray, key)
-    known = (
-        key.known() if isinstance(key, Array) and key.kind == "b" else key if isinstance(key, slice) else None
-    )
-    if known is None or not is_known(known):
-        raise CompileError(
-            "indexes a pandas column in a way that can't be compiled; its .to_numpy() would compile"
-        )
-    return Series(values[key], labels[known])
 
 
 @intrinsic(operator.setitem)
@@ -251,7 +241,7 @@ def fold(run: Any, iterable: Any, combine: Callable[[Any, Any], Any], start: Any
         state.set("total", run.checked(total))
         state.set("is_empty", False)
 
-    if hasattr(iterable, "feed") and isinstance(iterable, OneShot):
+    if isinstance(iterable, containers.Generator):
         iterable.feed(take)
     else:
         run_for(run, stream_of(run, iterable), take)

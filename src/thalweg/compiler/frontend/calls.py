@@ -5,7 +5,7 @@ import dataclasses
 import functools
 import inspect
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from types import FunctionType, MethodType, SimpleNamespace
 from typing import Any
 
@@ -19,7 +19,7 @@ from thalweg.compiler.arrays.rules import METHODS, RULES, Rule, find_rule
 from thalweg.compiler.arrays.trace import MISSING
 from thalweg.compiler.arrays.values import Array, Scalar, Symbolic
 from thalweg.compiler.errors import CompileError, FinalError
-from thalweg.compiler.frontend import containers
+from thalweg.compiler.frontend import containers, tables
 from thalweg.compiler.frontend.attributes import special_method
 from thalweg.compiler.frontend.boundary import Concretion, NotConcrete, plain
 from thalweg.compiler.frontend.objects import Bound, Closure, Instance, List, Method
@@ -34,8 +34,6 @@ from thalweg.compiler.frontend.source import definition
 
 # What the interpreter does itself. Each takes the run first, and may return NotImplemented.
 INTRINSICS: dict[Any, Callable[..., Any]] = {}
-
-_SERIES_METHODS = frozenset(("sum", "prod", "mean", "max", "min", "std", "var", "any", "all", "dot"))
 
 
 def intrinsic(*functions: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
@@ -56,9 +54,11 @@ def call(run: Any, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any])
     if isinstance(function, functools.partial):
         keywords = {name: run.admit(value) for name, value in function.keywords.items()}
         return call(run, function.func, (*map(run.admit, function.args), *args), keywords | kwargs)
+    if isinstance(function, np.vectorize):
+        return call(run, np.vectorize.__call__, (function, *args), kwargs)
     if not isinstance(function, type) and (method := special_method(run, function, "__call__")):
         return call(run, method, args, kwargs)
-    meaning = INTRINSICS.get(function) if type(function).__hash__ else None
+    meaning = INTRINSICS.get(function) if isinstance(function, Hashable) else None
     if meaning is not None and (result := meaning(run, *args, **kwargs)) is not NotImplemented:
         return result
     return call_real(run, function, args, kwargs)
@@ -165,7 +165,7 @@ def _as_own(run: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[An
 
 def _call_method(run: Any, receiver: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if isinstance(receiver, Series):
-        return _call_series_method(run, receiver, name, args, kwargs)
+        return tables.call_method(run, receiver, name, *args, **kwargs)
     if isinstance(receiver, Symbolic):
         if isinstance(receiver, Array) and is_pure(real := getattr(np.ndarray, name)):
             result = _call_on_data(run, real, (receiver, *args), kwargs)
@@ -183,21 +183,6 @@ def _call_method(run: Any, receiver: Any, name: str, args: tuple[Any, ...], kwar
     if method is None:
         return call_real(run, getattr(list if is_list else dict, name), (receiver, *args), kwargs)
     return method(run, receiver, *args, **kwargs)
-
-
-def _call_series_method(
-    run: Any, series: Series, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]
-) -> Any:
-    if name == "to_numpy":
-        return call(run, np.asarray, (series.values, *args), kwargs)
-    if name in ("abs", "pow", "clip"):
-        bounds = {"a_min": kwargs.pop("lower", None), "a_max": kwargs.pop("upper", None)} if kwargs else {}
-        return call(run, getattr(np, name), (series, *args), bounds | kwargs)
-    if name not in _SERIES_METHODS:
-        raise CompileError(f"calls the method {name} of a pandas column that varies, which can't be compiled")
-    return call(
-        run, METHODS[name], (series, *args), {"ddof": 1} | kwargs if name in ("std", "var") else kwargs
-    )
 
 
 def _to_list(run: Any, value: Any) -> Any:

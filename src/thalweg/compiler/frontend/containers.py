@@ -42,6 +42,24 @@ class OneShot(Mutable):
         return self.make()
 
 
+class Generator(OneShot):
+    """A generator expression. `feed` runs it straight into whatever consumes it."""
+
+    def __init__(self, run: Any, produce: Callable[[Callable[[Any], None]], None]) -> None:
+        def make() -> Stream:
+            items = List()
+            produce(lambda item: append(run, items, item))
+            return stream_of(run, items)
+
+        super().__init__(make)
+        self.produce = produce
+
+    def feed(self, take: Callable[[Any], None]) -> None:
+        self.make = lambda: Stream(0, take)
+        self.consume()
+        self.produce(take)
+
+
 def index_value(index: Index) -> Any:
     return scalar(index, "python") if isinstance(index, Node) else index
 

@@ -12,8 +12,8 @@ from thalweg.compiler.arrays.values import Scalar
 from thalweg.compiler.errors import CompileError, FinalError
 from thalweg.compiler.frontend import containers
 from thalweg.compiler.frontend.attributes import Super
-from thalweg.compiler.frontend.containers import OneShot, items_of, key_of, state_of, stream_of
-from thalweg.compiler.frontend.loops import Stream, run_for
+from thalweg.compiler.frontend.containers import Generator, items_of, key_of, state_of, stream_of
+from thalweg.compiler.frontend.loops import run_for
 from thalweg.compiler.frontend.objects import Closure, Dict, Frame, List
 from thalweg.compiler.frontend.source import Definition
 from thalweg.compiler.frontend.structure import identity_of, is_same
@@ -44,24 +44,6 @@ OPERATORS: dict[type, Any] = {
     ast.UAdd: operator.pos,
     ast.Invert: operator.invert,
 }
-
-
-class Generator(OneShot):
-    """A generator expression. `feed` runs it straight into whatever consumes it."""
-
-    def __init__(self, run: Any, produce: Callable[[Callable[[Any], None]], None]) -> None:
-        def make() -> Stream:
-            items = List()
-            produce(lambda item: containers.append(run, items, item))
-            return stream_of(run, items)
-
-        super().__init__(make)
-        self.produce = produce
-
-    def feed(self, take: Callable[[Any], None]) -> None:
-        self.make = lambda: Stream(0, take)
-        self.consume()
-        self.produce(take)
 
 
 class Expressions(Variables):

@@ -8,11 +8,13 @@ import inspect
 from typing import Any
 
 from thalweg.compiler.arrays import operators, reductions, shaping, ufuncs, writing  # noqa: F401  (their rules)
+from thalweg.compiler.arrays.trace import MISSING
 from thalweg.compiler.errors import FinalError
-from thalweg.compiler.frontend import builtin_rules, calls, containers, number_rules  # noqa: F401
-from thalweg.compiler.frontend.expressions import Generator
+from thalweg.compiler.frontend import builtin_rules, calls, containers, mapping_rules, number_rules  # noqa: F401
+from thalweg.compiler.frontend.attributes import get_attribute
+from thalweg.compiler.frontend.containers import Generator
 from thalweg.compiler.frontend.loops import run_for
-from thalweg.compiler.frontend.objects import Closure, Dict, Frame
+from thalweg.compiler.frontend.objects import Closure, Dict, Frame, Method
 from thalweg.compiler.frontend.source import Definition, scope_of
 from thalweg.compiler.frontend.statements import Statements
 from thalweg.compiler.limits import MAX_CALL_DEPTH
@@ -25,6 +27,12 @@ class Interpreter(Statements):
 
     def call(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         return calls.call(self, function, args, kwargs)
+
+    def attribute(self, owner: Any, name: str) -> Any:
+        found = get_attribute(self, owner, name)
+        if found is MISSING:
+            raise AttributeError(name)
+        return functools.partial(self.call, found) if isinstance(found, Method) else found
 
     def enter(self, closure: Closure, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         names, outer, yields = scope_of(closure.node)

@@ -2,20 +2,24 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from thalweg.compiler.arrays.elements import Index
 from thalweg.compiler.errors import CompileError, FinalError
 from thalweg.compiler.frontend.rolling import DataOnly, roll
 from thalweg.compiler.ir.nodes import Node
-from thalweg.compiler.limits import MAX_WHILE_TRIPS
+from thalweg.compiler.ir.trips import count_trips
+from thalweg.compiler.limits import MAX_APPENDING_TRIPS, MAX_STATEMENTS, MAX_STEPS, MAX_WHILE_TRIPS
 
 # Empirical. A short loop is unrolled if the operations in all its trips come to no more than the last.
 ALWAYS_UNROLLED = 4
 SHORT_LOOP = 24
-MAX_UNROLLED_WORK = 150
+MAX_UNROLLED_WORK = 100
 MAX_TRIPS_ON_DATA = 64  # A longer loop on data alone is rolled, as interpreting is slower than Python.
 MAX_ATTEMPTS = 3  # The first trips often differ from the rest, as when a total starts as 0 or None.
+
+Trip = Callable[[Index], None]
 
 
 @dataclass
@@ -27,51 +31,62 @@ class Stream:
     present: Callable[[Index], Node] | None = None  # For a selection: whether there is an item.
 
 
+class _Counted(Exception):
+    """A while loop makes a number of trips that is known now."""
+
+
 class _Schedule:
     """Decides, before each trip, whether to roll the trips that remain."""
 
     def __init__(self, run: Any) -> None:
         self.run = run
         self.start = run.work
-        self.attempts = 0
+        self.failures: list[CompileError] = []
         self.waiting_since: int | None = None  # For the parameters to come into a loop on data alone.
-        self.failure: CompileError | None = None
+
+    @property
+    def has_given_up(self) -> bool:
+        return len(self.failures) >= MAX_ATTEMPTS
 
     def is_due(self, done: int, remaining: int | None) -> bool:
         work = self.run.work - self.start
-        if self.attempts >= MAX_ATTEMPTS or self.run.unrolls_all:
+        if self.has_given_up or self.run.unrolls_all:
             return False
         if self.waiting_since == self.run.varying_work:
             return remaining is None and done > MAX_TRIPS_ON_DATA
         if remaining is None:
-            return done >= ALWAYS_UNROLLED or work > MAX_UNROLLED_WORK / 4
+            return done > 0 and (work > 0 or done >= ALWAYS_UNROLLED)
         if remaining > SHORT_LOOP:
             return True
         return remaining >= ALWAYS_UNROLLED and done > 0 and work / done * remaining > MAX_UNROLLED_WORK
 
-    def rolled(
-        self, count: Index, trip: Callable[[Node], None], *, capped: bool = False, must: bool = False
-    ) -> bool:
+    def rolled(self, count: Index, trip: Trip, *, if_data_only: bool, **options: Any) -> bool:
         run = self.run
-        is_long = (
-            self.waiting_since is not None
-            if capped
-            else not isinstance(count, int) or count > MAX_TRIPS_ON_DATA
-        )
         try:
-            roll(run, count, trip, capped=capped, if_data_only=must or is_long or run.scope.depth > 0)
+            roll(run, count, trip, if_data_only=if_data_only or run.scope.depth > 0, **options)
         except DataOnly:
             self.waiting_since = run.varying_work
             return False
         except FinalError:
             raise
-        except CompileError:
-            self.attempts += 1
-            if must and self.attempts >= MAX_ATTEMPTS:
-                raise
+        except CompileError as error:
+            self.failures.append(error.at(run.location))
             return False
-        run.rolled_trips += count if isinstance(count, int) and not capped else 0
+        run.rolled_trips += count if isinstance(count, int) and not options else 0
         return True
+
+    def unroll(self, trip: Trip, index: int, remaining: int) -> None:
+        """Run one trip. If the loop won't roll and the rest would pass a limit, say so now."""
+        run = self.run
+        size, steps = run.graph.size, run.steps
+        trip(index)
+        is_too_long = (run.graph.size - size) * remaining > MAX_STATEMENTS
+        if self.has_given_up and (is_too_long or (run.steps - steps) * remaining > MAX_STEPS):
+            raise self.failures[-1]
+
+
+def _shifted(trip: Trip, start: int, index: Index) -> None:
+    trip(index + start)
 
 
 def run_for(run: Any, stream: Stream, body: Callable[[Any], None]) -> None:
@@ -84,19 +99,20 @@ def run_for(run: Any, stream: Stream, body: Callable[[Any], None]) -> None:
             run.branch(stream.present(index), lambda: body(stream.item(index)))
 
     if isinstance(stream.length, Node):
-        _run_counted(run, stream.length, trip)
+        _run_uncertain(run, stream.length, trip)
         return
     schedule = _Schedule(run)
     for done in range(stream.length):
-        remaining = stream.length - done
-        if schedule.is_due(done, remaining) and schedule.rolled(
-            remaining, lambda i, done=done: trip(i + done)
-        ):  # type: ignore[misc]
+        left = stream.length - done
+        is_due = schedule.is_due(done, left)
+        if is_due and schedule.rolled(
+            left, partial(_shifted, trip, done), if_data_only=left > MAX_TRIPS_ON_DATA
+        ):
             return
-        trip(done)
+        schedule.unroll(trip, done, left)
 
 
-def _run_counted(run: Any, count: Node, trip: Callable[[Index], None]) -> None:
+def _run_uncertain(run: Any, count: Node, trip: Trip) -> None:
     """A loop whose number of trips is known only at run time."""
     limit = min(count.high, MAX_WHILE_TRIPS)
     run.defer(count > limit)
@@ -108,34 +124,46 @@ def _run_counted(run: Any, count: Node, trip: Callable[[Index], None]) -> None:
 
     def trips() -> None:
         for done in range(limit):
-            remaining: Index = limit - done if count.varying else count.apply("minimum", limit) - done
-            each = trip_or_leave if count.varying else trip
-            if limit > ALWAYS_UNROLLED and schedule.attempts < MAX_ATTEMPTS:
-                if schedule.rolled(
-                    remaining, lambda i, e=each, done=done: e(i + done), must=limit > SHORT_LOOP
-                ):  # type: ignore[misc]
-                    return
-            trip_or_leave(done)
+            left = limit - done if count.varying else count.apply("minimum", limit) - done
+            each = partial(_shifted, trip_or_leave if count.varying else trip, done)
+            may_roll = limit > ALWAYS_UNROLLED and not schedule.has_given_up
+            if may_roll and schedule.rolled(left, each, if_data_only=True):
+                return
+            schedule.unroll(trip_or_leave, done, limit - done)
 
     run.until(end, trips)
 
 
 def run_while(run: Any, test: Callable[[], Node], body: Callable[[], None]) -> None:
     """Returns for the points at which `test` has become false."""
-    schedule, end = _Schedule(run), run.target()
+    schedule, end, tests = _Schedule(run), run.target(), []
 
     def trip(index: Any = None) -> None:
-        run.branch(~test(), lambda: run.jump(end))
+        tests.append(test())
+        run.branch(~tests[-1], lambda: run.jump(end))
         body()
 
+    def review() -> None:
+        if (count := count_trips(tests[-1], run.scope, MAX_WHILE_TRIPS)) is not None:
+            raise _Counted(count)
+
     def trips() -> None:
-        done = 0
         while True:
             varies = run.path is not end.path
-            is_due = varies or schedule.is_due(done, None)
-            if is_due and schedule.rolled(MAX_WHILE_TRIPS, trip, capped=True, must=varies):
+            if varies and schedule.has_given_up:
+                raise schedule.failures[-1]
+            is_long = varies or schedule.waiting_since is not None
+            if (varies or schedule.is_due(len(tests), None)) and schedule.rolled(
+                MAX_WHILE_TRIPS, trip, if_data_only=is_long, review=review, appending_cap=MAX_APPENDING_TRIPS
+            ):
                 return
             trip()
-            done += 1
 
-    run.until(end, trips)
+    def whole() -> None:
+        try:
+            trips()
+        except _Counted as counted:
+            run_for(run, Stream(counted.args[0], lambda index: None), lambda _: (test(), body()))  # type: ignore[arg-type]
+            test()
+
+    run.until(end, whole)

@@ -26,7 +26,7 @@ _FUNCTIONS = {
     builtins: "abs all any bool chr complex divmod float format frozenset int len max min ord pow range repr "
     "round set slice sorted str sum",
     operator: "contains getitem index is_ is_not not_ truth",
-    np: "arange argsort cumsum dtype empty eye finfo flatnonzero geomspace identity iinfo linspace logspace "
+    np: "arange argsort broadcast_shapes cumsum dtype empty eye finfo flatnonzero geomspace identity iinfo linspace logspace "
     "meshgrid nonzero ones outer sort unique zeros",
 }
 _PURE = {getattr(module, name) for module, names in _FUNCTIONS.items() for name in names.split()} | {

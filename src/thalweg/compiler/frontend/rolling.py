@@ -65,11 +65,18 @@ class _Plan:
 
 
 def roll(
-    run: Any, count: Node | int, trip: Callable[[Node], None], *, capped: bool, if_data_only: bool
+    run: Any,
+    count: Node | int,
+    trip: Callable[[Node], None],
+    *,
+    if_data_only: bool,
+    review: Callable[[], None] | None = None,
+    appending_cap: int | None = None,
 ) -> None:
-    """Emit a loop of at most `count` trips. If it is `capped`, a point that hasn't left by then is deferred.
+    """Emit a loop of `count` trips, or raise with the state as it was: DataOnly, unless `if_data_only`.
 
-    Raises CompileError, or DataOnly unless `if_data_only`, with the state as it was.
+    A while loop gives a `review` of its finished body. Its count is a cap, or `appending_cap` if it makes
+    lists grow, and a point that hasn't left by then is deferred.
     """
     plan, record = _Plan(), Mutable()
     record.set("done", False)
@@ -77,19 +84,22 @@ def roll(
         saved = run.path, run.raised, run.scope, run.strict, run.appends
         mark, work = run.mark(), run.varying_work
         run.epoch += 1
+        grows = any(growth.per_trip for growth in plan.growing.values())
         try:
-            _Pass(run, plan, record).emit(count, trip, capped)
+            _Pass(run, plan, record).emit(appending_cap if grows and appending_cap else count, trip, review)
             break
-        except (_Replan, CompileError) as failure:
+        except Exception as failure:
             run.undo(mark)
             run.path, run.raised, run.scope, run.strict, run.appends = saved
-            if isinstance(failure, CompileError):
+            if not isinstance(failure, _Replan):
                 raise
             if not attempt and work == run.varying_work and not if_data_only:
                 raise DataOnly from None
             run.rolled_data |= not attempt and work == run.varying_work
     else:
         raise CompileError(RESHAPED.reason)
+    if review:
+        run.defer(~element_of(record.get("done")))
     run.resume_jumps(record)
 
 
@@ -125,10 +135,12 @@ class _Pass:
         self.carriers: dict[Slot, Carrier] = {}
         self.lengths: dict[List, Any] = {}
 
-    def emit(self, count: Node | int, trip: Callable[[Node], None], capped: bool) -> None:
+    def emit(
+        self, count: Node | int, trip: Callable[[Node], None], review: Callable[[], None] | None
+    ) -> None:
         run, graph = self.run, self.run.graph
         path, raised, scope, appends = run.path, run.raised, run.scope, run.appends
-        self._prepare(highest(count), capped)
+        self._prepare(highest(count))
         mark = run.mark()
         with graph.loop(count) as region:
             run.scope, run.raised, run.appends = region, graph.false, []
@@ -143,6 +155,8 @@ class _Pass:
             finishers = self._leave(region, changes)
             if self.plan.has_exits:
                 region.stop_unless(~element_of(self.record.get("done")) & ~run.raised & path & ~raised)
+            if review:
+                review()
             inner_raised, inner_appends = run.raised, run.appends
         run.undo(mark)
         run.scope = scope
@@ -151,13 +165,9 @@ class _Pass:
         appends += [(owner, form, n * region.loop.limit) for owner, form, n in inner_appends]
         for (owner, key), finish in finishers.items():
             owner.set(key, finish())
-        if capped:
-            run.defer(~element_of(self.record.get("done")))
 
-    def _prepare(self, limit: int, capped: bool) -> None:
+    def _prepare(self, limit: int) -> None:
         for owner, growth in self.plan.growing.items():
-            if capped and growth.per_trip:
-                raise CompileError("appends to a list in a while loop, so its length has no bound")
             packed = with_room(owner.get(), growth.form, growth.per_trip * limit)
             owner.set(None, packed)
             for column in packed.columns:

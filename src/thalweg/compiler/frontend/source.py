@@ -4,6 +4,7 @@ import ast
 import dis
 import inspect
 import linecache
+import re
 import warnings
 from collections.abc import Iterator
 from functools import lru_cache
@@ -69,10 +70,10 @@ def _candidates(tree: ast.AST, code: CodeType) -> Iterator[Definition]:
 
 def _compiles_to(node: Definition, code: CodeType) -> bool:
     """Compile it again, inside a function and a class like those that it was in, and compare."""
-    owners = [name for name in code.co_qualname.split(".")[:-1] if name.isidentifier()]
+    classes = re.findall(r"(\w+)\.(?!<locals>)", code.co_qualname)
     wrapper = ast.parse(f"class C:\n def outer({', '.join(code.co_freevars)}): pass")
     owner: Any = wrapper.body[0]
-    owner.name = owners[-1] if owners and any("__" in name[1:-2] for name in code.co_names) else "_"
+    owner.name = classes[-1] if classes else "_"  # It decides how private names are spelt.
     owner.body[0].body = [
         node if isinstance(node, ast.FunctionDef) else ast.copy_location(ast.Expr(node), node)
     ]
