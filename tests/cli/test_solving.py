@@ -121,7 +121,7 @@ def test_a_cluster_is_reached_by_its_address(thalweg):
 
 @pytest.mark.parametrize(("stop", "code"), [(signal.SIGTERM, 143), (signal.SIGINT, 130)])
 def test_a_signal_saves_the_checkpoint(thalweg, tmp_path, stop, code):
-    slow = "\ndef slow(x, c):\n    import time; open('log', 'a').write('.'); time.sleep(0.01)\n    return cost(x, c)"
+    slow = "def slow(x, c): open('log', 'a').write('.'); time.sleep(0.01); return cost(x, c)\nimport time"
     (tmp_path / "fit.py").write_text(FILE + slow)
     line = "search fit.py:slow --agree 0 --checkpoint run.ckpt --json"
     process = subprocess.Popen([sys.executable, "-m", "thalweg", *line.split()], stdout=subprocess.PIPE)

@@ -81,11 +81,11 @@ def test_constraints_are_kept_and_must_be_given_again(tmp_path):
 def test_points_asked_by_another_release_are_not_lost(tmp_path, monkeypatch):
     search = Search(BOX, seed=1, polish=False)
     search.tell([bowl(x) for x in search.ask()])
-    points = search.ask()
+    points, before = search.ask(), search.result.nfev
     search.save(tmp_path / "lab")
     monkeypatch.setattr(checkpoint, "_engine_digest", lambda: b"another engine")
     search = Search.load(tmp_path / "lab")
     search.tell(np.arange(len(points)) - 1.0)
-    assert (search.result.fun, search.result.nfev) == (-1, 2 * len(points))
+    assert (search.result.fun, search.result.nfev) == (-1, before + len(points))
     np.testing.assert_array_equal(search.result.x, points[0])
     assert len(search.ask()) > 0

@@ -143,6 +143,7 @@ def test_a_killed_dask_worker_changes_nothing(client, tmp_path):
     assert_same_run(result, thalweg.search(bowl, BOX, **SHORT))
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not Path("/proc/self/fd").exists(), reason="reads Linux's /proc")
 def test_many_short_runs_leak_nothing():
     def usage(runs):

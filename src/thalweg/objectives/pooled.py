@@ -9,7 +9,8 @@ import numpy as np
 
 from thalweg.engine.host import ASK_CONSTRAINTS, Block
 from thalweg.objectives.cost import Cost
-from thalweg.objectives.pools import Failure, Pool, Ticket
+from thalweg.objectives.pickling import Failure
+from thalweg.objectives.pools import Pool, Ticket
 from thalweg.objectives.python import PythonEvaluator
 
 # Empirical: a task this long hides the cost of sending it, and still lets uneven points be shared out.

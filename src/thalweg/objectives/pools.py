@@ -10,19 +10,14 @@ import pickle
 import secrets
 import signal
 import sys
-import sysconfig
 import threading
-import traceback
 import warnings
 from collections.abc import Callable, Collection
 from concurrent import futures
-from contextlib import suppress
-from types import ModuleType
-from typing import Any, NamedTuple
-
-import cloudpickle
+from typing import Any
 
 from thalweg.costs.planner import usable_cores
+from thalweg.objectives.pickling import pickle_for_workers
 
 # In a worker: the shared objects of the latest solves, of which several may be running at once.
 _held: dict[str, Any] = {}
@@ -30,32 +25,6 @@ _HELD_LIMIT = 2
 _lock = threading.Lock()
 
 IDLE_SECONDS = 60  # After which our own processes exit.
-
-
-class Failure(NamedTuple):
-    """An exception on its way from a worker, in a form that survives whatever its constructor demands."""
-
-    pickled: bytes
-    trace: str
-
-    @classmethod
-    def of(cls, error: BaseException) -> "Failure":
-        trace = "".join(traceback.format_exception(error))
-        for parts in ((error,), (type(error), error.args, vars(error)), (type(error), (str(error),), {})):
-            with suppress(Exception):
-                failure = cls(cloudpickle.dumps(parts), trace)
-                if type(failure.error()) is type(error):
-                    return failure
-        return cls(pickle.dumps((RuntimeError(repr(error)),)), trace)
-
-    def error(self) -> BaseException:
-        error, *parts = pickle.loads(self.pickled)
-        if parts:
-            error = error.__new__(error)
-            error.args = parts[0]
-            vars(error).update(parts[1])
-        error.__cause__ = RuntimeError(f"In a worker:\n{self.trace}")
-        return error
 
 
 class _Missing:
@@ -72,37 +41,6 @@ def _call(token: str, pickled: bytes | None, task: Callable[..., Any], *argument
             _held[token] = pickle.loads(pickled)
         shared = _held[token]
     return task(shared, *arguments)
-
-
-def _own_module(fun: Any) -> ModuleType | None:
-    """The module that defines a function, if it is the user's own and not an installed one."""
-    while isinstance(fun, functools.partial):
-        fun = fun.func
-    module = sys.modules.get(getattr(fun, "__module__", None) or "")
-    path = getattr(module, "__file__", None) or ""
-    is_installed = path.startswith(sysconfig.get_path("stdlib")) or "-packages" in path
-    is_ours = module is not None and module.__name__.startswith("thalweg.")
-    return module if path.endswith(".py") and not is_installed and not is_ours else None
-
-
-def _pickle(shared: Any, fun: Any) -> bytes:
-    # By value, a function takes along its globals as they are now, and workers need no copy of its file.
-    module = _own_module(fun)
-    with _lock:
-        if module is not None and module.__name__ not in cloudpickle.list_registry_pickle_by_value():
-            cloudpickle.register_pickle_by_value(module)
-            try:
-                with suppress(Exception):  # A worker can still import what can't be pickled, such as a lock.
-                    return cloudpickle.dumps(shared)
-            finally:
-                cloudpickle.unregister_pickle_by_value(module)
-        try:
-            return cloudpickle.dumps(shared)
-        except Exception as error:
-            raise ValueError(
-                f"The cost and its args can't be sent to workers: {error}. "
-                "A concurrent.futures.ThreadPoolExecutor as workers needs no sending."
-            ) from error
 
 
 class Ticket:
@@ -122,7 +60,7 @@ class Pool:
         self._open: set[Ticket] = set()
 
     def _share(self, shared: Any, fun: Any) -> None:
-        self._token, self._pickled, self._sent = secrets.token_hex(8), _pickle(shared, fun), 0
+        self._token, self._pickled, self._sent = secrets.token_hex(8), pickle_for_workers(shared, fun), 0
 
     def _submit(self, call: tuple[Any, ...], with_shared: bool = False) -> Any:
         self._sent += 1
@@ -234,22 +172,23 @@ class DaskPool(Pool):
 
     def __init__(self, client: Any, shared: Any, fun: Any) -> None:
         super().__init__(client, shared, fun, sum(client.nthreads().values()))
+        self._arrival = threading.Event()
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
             self._remote = client.submit(bytes, self._pickled, pure=False)
 
     def _submit(self, call: tuple[Any, ...], with_shared: bool = False) -> Any:
         # As one partial, the arguments aren't searched for Dask's own keys and collections.
-        return self.executor.submit(
-            functools.partial(_call_on_dask, self._token, call), self._remote, pure=False
-        )
+        task = functools.partial(_call_on_dask, self._token, call)
+        future, arrival = self.executor.submit(task, self._remote, pure=False), self._arrival
+        future.add_done_callback(lambda _: arrival.set())
+        return future
 
     def _wait(self, pending: list[Any], seconds: float) -> None:
-        import distributed
-
-        # A lost or cancelled task is reported by its own future.
-        with suppress(TimeoutError, futures.CancelledError):
-            distributed.wait(pending, seconds, "FIRST_COMPLETED")
+        # Dask's own wait() serves only the default client.
+        self._arrival.clear()
+        if not any(future.done() for future in pending):
+            self._arrival.wait(seconds)
 
     def close(self) -> None:
         self.executor.cancel([ticket.future for ticket in self._open])

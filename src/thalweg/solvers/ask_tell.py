@@ -99,7 +99,7 @@ class Search:
         return [self._cost.argument(point) for point in self._asked]
 
     def tell(self, costs: Any) -> None:
-        """Give a cost for each point asked for, in order; NaN for one that failed. Bad input changes nothing."""
+        """Give a cost for each point asked for, in order: NaN for one that failed."""
         if self._asked is None:
             raise RuntimeError("tell answers ask, and no points have been asked for since the last tell.")
         values = [one_real(cost) for cost in (costs if np.iterable(costs) else [costs])]
@@ -116,7 +116,7 @@ class Search:
                 self._take_foreign(asked, np.array(values, asked.dtype))
 
     def _take_foreign(self, points: np.ndarray, values: np.ndarray) -> None:
-        """Another release asked for these points. They count, and the best of them is kept if it is the best."""
+        """Another release asked for these points. They count, and one of them may be the best."""
         records, row = self._host.records, np.argsort(values)[0]
         ledger = records.ledger[0]
         if ledger["evaluations"] == 0 or math.isnan(ledger["best_cost"]) or values[row] < ledger["best_cost"]:

@@ -1,7 +1,5 @@
 """Spreads the problems of a batch over workers, each of which compiles and plans for its own machine."""
 
-import linecache
-import os
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import replace
@@ -13,8 +11,9 @@ import numpy as np
 from thalweg.costs.plan import Plan
 from thalweg.objectives.compiled import Mismatch
 from thalweg.objectives.cost import Cost
+from thalweg.objectives.pickling import Failure
 from thalweg.objectives.pooled import POLL_SECONDS
-from thalweg.objectives.pools import Failure, Pool, Ticket
+from thalweg.objectives.pools import Pool, Ticket
 from thalweg.problem.options import RunOptions
 from thalweg.solvers.job import Chunk, Job
 from thalweg.solvers.solver import Solver
@@ -30,7 +29,6 @@ class Shared(NamedTuple):
     cost: Cost  # Without its batch.
     options: RunOptions
     python_because: str | None
-    sources: dict[str, list[str]]
 
 
 class Report(NamedTuple):
@@ -43,20 +41,11 @@ class Report(NamedTuple):
 def shared_part(job: Job) -> Shared:
     """What every worker needs once."""
     options = replace(job.options, workers=1, callback=None, checkpoint=None, progress=False)
-    # The compiler reads source, and a worker has neither this notebook's cells nor, perhaps, this script.
-    sources = {}
-    if job.plan.compiled:
-        home = getattr(getattr(job.cost.fun, "__code__", None), "co_filename", "")
-        cells = [name for name, entry in list(linecache.cache.items()) if len(entry) > 1 and entry[1] is None]
-        sources = {name: linecache.getlines(name) for name in [*cells, home]}
-    return Shared(job.solver, replace(job.cost, batch=()), options, job.plan.reason, sources)
+    return Shared(job.solver, replace(job.cost, batch=()), options, job.plan.reason)
 
 
 def _advance(shared: Shared, part: Tally, rows: tuple[np.ndarray, ...], seconds: float) -> Report:
     """Runs in a worker."""
-    for name, lines in shared.sources.items():
-        if lines and not os.path.exists(name):
-            linecache.cache[name] = (0, None, lines, name)
     options = replace(shared.options, problems=part.count)
     job = Job(shared.solver, replace(shared.cost, batch=rows), options, shared.python_because)
     if job.plan.compiled != (shared.python_because is None):
