@@ -5,7 +5,7 @@
 #include "search/adaptive.h"
 #include "search/epochs.h"
 #include "search/gaussian.h"
-#include "search/polish.h"
+#include "search/scouting.h"
 
 DEVICE_FN void search_ask_driver(SearchState *state) {
     Request request = {ASK_DRIVER, 1, 0, 0, 0};
@@ -15,7 +15,10 @@ DEVICE_FN void search_ask_driver(SearchState *state) {
 DEVICE_FN whole search_sample(Team team, const SearchSettings *s, SearchState *state) {
     epoch_plan(s, state);
     state->key = random_key(s->seed, state->ledger.problem, -1 - state->ledger.restart);
-    population_sample(team, s, state);
+    population_sample(team, s, state, state->epoch.count);
+    if (state->ledger.restart == 0) team_copy(TRIAL(0), TABLE(real, s->start.rows), s->start.given * s->space.free);
+    team_copy(TRIAL(0), MEMBER(0), state->adopted * s->space.free);
+    state->adopted = 0;
     search_submit(s, state, FOR_SAMPLE, 0, s->stopping.one_point ? 1 : state->epoch.count);
     return SEARCH_SAMPLED;
 }
@@ -136,6 +139,11 @@ DEVICE_FN whole search_review(Team team, const SearchSettings *s, SearchState *s
 DEVICE_FN whole search_inspect(Team team, const SearchSettings *s, SearchState *state) {
     Epoch *epoch = &state->epoch;
     if (state->verdict) return SEARCH_STOP;
+    if (epoch->review == REVIEW_SCOUT && (state->confirmed || epoch->centre_cost > epoch->cost + epoch->cost_tolerance)) {
+        if (!state->confirmed) scouting_note_minimum(state, epoch->cost_tolerance);
+        epoch->smooth &= state->confirmed;
+        return SEARCH_END_EPOCH;
+    }
     if (state->confirmed) {
         epoch->settled = epoch->review != REVIEW_ROUTINE;
         return epoch->settled ? SEARCH_END_EPOCH : SEARCH_BREED;
@@ -152,13 +160,14 @@ DEVICE_FN whole search_judge(Team team, const SearchSettings *s, SearchState *st
         team_copy(ARRAY(real, s->minimum), ARRAY(real, s->centre), s->space.free);
         epoch->polished_cost = epoch->centre_cost;
         epoch->polished_tolerance = epoch->tolerance;
+        scouting_note_minimum(state, epoch->tolerance);
     }
     if (epoch->centre_cost <= epoch->cost + epoch->noise) {
         epoch->cost = epoch->centre_cost;
         epoch->noisy = epoch->noise > epoch->tolerance;
         epoch->cost_tolerance = MAX(epoch->tolerance, 3 * epoch->noise);
     }
-    if (epoch->review == REVIEW_LAST) {
+    if (epoch->review >= REVIEW_LAST) {
         epoch->settled |= smooth;
         return SEARCH_END_EPOCH;
     }
@@ -170,7 +179,11 @@ DEVICE_FN whole search_judge(Team team, const SearchSettings *s, SearchState *st
     return epoch_wants_polish(s, state, epoch->centre_cost) ? SEARCH_REVIEW : SEARCH_END_EPOCH;
 }
 
-DEVICE_FN whole search_end_epoch(const SearchSettings *s, SearchState *state) {
+DEVICE_FN whole search_end_epoch(Team team, const SearchSettings *s, SearchState *state) {
+    if (scouting_is_due(s, state)) {
+        scouting_propose(team, s, state);
+        return SEARCH_SCOUTED;
+    }
     Account *account = state->epoch.breed == BREED_GAUSSIAN ? &state->gaussian : &state->adaptive;
     account->epochs += state->epoch.age > 0;
     account->trials += state->epoch.age * state->epoch.count;
@@ -199,7 +212,8 @@ DEVICE_FN whole search_act(Team team, const SearchSettings *s, SearchState *stat
         case SEARCH_POLISH: return polish_step(team, s, state) ? SEARCH_POLISH : SEARCH_INSPECT;
         case SEARCH_INSPECT: return search_inspect(team, s, state);
         case SEARCH_JUDGE: return search_judge(team, s, state);
-        case SEARCH_END_EPOCH: return search_end_epoch(s, state);
+        case SEARCH_END_EPOCH: return search_end_epoch(team, s, state);
+        case SEARCH_SCOUTED: return scouting_set_out(team, s, state) ? SEARCH_POLISH : SEARCH_END_EPOCH;
         default: ledger_stop(&state->ledger, state->verdict); return SEARCH_STOP;
     }
 }

@@ -82,7 +82,7 @@ DEVICE_FN wide epoch_least_spread(const SearchSettings *s, const Epoch *epoch, w
 
 // The spread at which it has no hope of the best cost seen.
 DEVICE_FN wide epoch_hopeless_spread(const SearchSettings *s, const SearchState *state, wide best) {
-    const wide share = (wide)TUNE(19, 1e-3f);
+    const wide share = (wide)TUNE(19, 1e-2f);
     return share * best - share * state->ledger.best_cost;
 }
 
@@ -123,17 +123,23 @@ DEVICE_FN bool epoch_has_fixed_integers(Team team, const SearchSettings *s, cons
     return !team_any(team, differs);
 }
 
+// Negative where this epoch has beaten the best of those before it, 0 where it has matched it, and else positive.
+DEVICE_FN int epoch_compare(const SearchState *state) {
+    const wide above = state->ledger.restart_cost - state->agreed_cost;
+    if (state->epochs == 0) return -1;
+    return fabs(above) <= MAX(state->epoch.cost_tolerance, state->agreed_tolerance) ? 0 : above < 0 ? -1 : 1;
+}
+
 // Count the epoch for or against the best so far, and return the search's verdict.
 DEVICE_FN whole epoch_conclude(const SearchSettings *s, SearchState *state) {
     const Epoch *epoch = &state->epoch;
-    // Under noise the lowest cost seen is luck, and the luckier the longer an epoch ran.
     const wide cost = state->ledger.restart_cost;
-    const wide tolerance = MAX(epoch->cost_tolerance, state->agreed_tolerance);
-    const bool same = state->epochs > 0 && fabs(cost - state->agreed_cost) <= tolerance;
+    const bool same = epoch_compare(state) == 0;
     if (same) state->agreed++;
     if (state->epochs == 0 || cost < state->agreed_cost) {
         if (!same) state->agreed = 1;
         if (!same) state->gaussian_leads = epoch->breed == BREED_GAUSSIAN;
+        if (!same) state->scouts_lead = epoch->scouts > 0;
         state->agreed_cost = cost;
         state->agreed_tolerance = epoch->cost_tolerance;
         state->noisy = epoch->noisy;

@@ -22,8 +22,8 @@ DEVICE_FN void copy_row(GLOBAL real *restrict to, GLOBAL const real *restrict fr
 }
 
 // A Latin hypercube (McKay, Beckman and Conover 1979): each column is a shuffle of one draw from each stratum.
-DEVICE_FN void population_sample(Team team, const SearchSettings *s, SearchState *state) {
-    const whole n = s->space.free, count = state->epoch.count;
+DEVICE_FN void population_sample(Team team, const SearchSettings *s, const SearchState *state, whole count) {
+    const whole n = s->space.free;
     const Stream place = random_stream(state->key, DRAW_PLACE), shuffle = random_stream(state->key, DRAW_SHUFFLE);
     GLOBAL real *trials = TRIAL(0);
     EACH(j, n) {
@@ -38,9 +38,6 @@ DEVICE_FN void population_sample(Team team, const SearchSettings *s, SearchState
             trials[other * n + j] = CLAMP(u, low, high);
         }
     }
-    if (state->ledger.restart == 0) team_copy(trials, TABLE(real, s->start.rows), s->start.given * n);
-    team_copy(trials, MEMBER(0), state->adopted * n);
-    state->adopted = 0;
 }
 
 // Make the trials the members, whatever their costs.

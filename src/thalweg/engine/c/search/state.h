@@ -55,6 +55,7 @@ typedef enum {
     SEARCH_INSPECT,
     SEARCH_JUDGE,
     SEARCH_END_EPOCH,
+    SEARCH_SCOUTED,
     SEARCH_STOP,
 } SearchPhase;
 
@@ -154,6 +155,7 @@ typedef enum {
     REVIEW_ONE_BASIN,  // The members lie around the last polished minimum. Does the best of them lead to it?
     REVIEW_COLLAPSE,   // The costs are the same, by a tolerance that may be out of date.
     REVIEW_LAST,
+    REVIEW_SCOUT,  // Not of a member, but of the best of a few fresh points.
 } Review;
 
 typedef struct {
@@ -183,6 +185,8 @@ typedef struct {
     wide polished_cost;
     wide polished_tolerance;
     whole smooth;  // Whether it ended at a smooth minimum.
+    whole scouts;
+    whole scouting_began;  // The count of evaluations.
     // The best review.
     wide cost;
     wide cost_tolerance;
@@ -215,6 +219,10 @@ typedef struct {
     Account adaptive;  // Or classic.
     Account gaussian;
     whole gaussian_leads;
+    whole scouts_lead;
+    whole minima;       // Smooth ones of different costs that polishes have reached: 0, 1, or 2 for more.
+    wide minimum_cost;  // Of the first.
+    wide minimum_tolerance;
     whole barren;  // Epochs in a row that found nothing feasible.
     whole sloped;  // Whether any sample was more than a plateau.
     whole agreed;

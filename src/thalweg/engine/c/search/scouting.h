@@ -1,0 +1,60 @@
+// Polishes from fresh random points, which challenge a minimum before the search settles on it.
+//
+// Populations are drawn to wide basins, so two of them may well agree on a wrong one. A descent from anywhere has
+// no such bias. The numbers in this file are empirical.
+#ifndef THALWEG_SEARCH_SCOUTING_H
+#define THALWEG_SEARCH_SCOUTING_H
+
+#include "epochs.h"
+#include "polish.h"
+
+// After a polish: learn whether the cost has more than one minimum.
+DEVICE_FN void scouting_note_minimum(SearchState *state, wide tolerance) {
+    if (!state->epoch.smooth) return;
+    const wide cost = state->epoch.centre_cost;
+    tolerance += GAP_MARGIN * state->lbfgs.gap;
+    if (state->minima == 0) {
+        state->minima = 1;
+        state->minimum_cost = cost;
+        state->minimum_tolerance = tolerance;
+    } else if (fabs(cost - state->minimum_cost) > tolerance + state->minimum_tolerance) {
+        state->minima = 2;
+    }
+}
+
+// Scouts go out at the end of an epoch that would end the search, or that has missed what scouts found before.
+DEVICE_FN bool scouting_is_due(const SearchSettings *s, const SearchState *state) {
+    const Epoch *epoch = &state->epoch;
+    if (state->minima == 0 || epoch->cost == INFINITY || epoch->noisy) return false;
+    const int standing = epoch_compare(state);
+    const bool decides = standing == 0 && state->agreed + 1 == s->stopping.agree;
+    if (!decides && !(standing > 0 && state->scouts_lead)) return false;
+    if (epoch->scouts == 0) return true;
+    const whole spent = state->ledger.evaluations - epoch->scouting_began;
+    if ((wide)spent > TUNE(34, 1) * (wide)epoch->scouting_began) return false;
+    return epoch->scouts < (state->minima > 1 ? TUNE(35, 24) : TUNE(36, 2));
+}
+
+DEVICE_FN void scouting_propose(Team team, const SearchSettings *s, SearchState *state) {
+    Epoch *epoch = &state->epoch;
+    if (epoch->scouts++ == 0) epoch->scouting_began = state->ledger.evaluations;
+    const whole count = (whole)TUNE(37, 4);
+    state->key = random_split(state->key, -1);
+    population_sample(team, s, state, count);
+    search_submit(s, state, FOR_SAMPLE, 0, count);
+}
+
+// Begin a polish from the best of the fresh points. Returns false if none has a finite cost.
+DEVICE_FN bool scouting_set_out(Team team, const SearchSettings *s, SearchState *state) {
+    GLOBAL const real *costs = ARRAY(real, s->population.trial_costs);
+    whole best = 0;
+    for (whole m = 1; m < state->candidates.request.count; m++) best = better(costs[m], costs[best]) ? m : best;
+    if (!(costs[best] < INFINITY)) return false;
+    state->epoch.review = REVIEW_SCOUT;
+    state->epoch.centre_cost = costs[best];
+    team_copy(ARRAY(real, s->centre), TRIAL(best), s->space.free);
+    polish_begin(team, s, state);
+    return true;
+}
+
+#endif
