@@ -185,10 +185,10 @@ class SearchSolver(Solver):
 
     def _polish(self, gradient: bool, batch: bool) -> Settings:
         n = self.dimension
-        history = int(TUNE[30]) if TUNE[30] == TUNE[30] else min(max(2 * n, 6), 10 if batch else 30)
+        history = int(TUNE[30]) if TUNE[30] == TUNE[30] else (10 if batch else 30)
         return {
             "enabled": self.polish and not self.variables.integers.all(),
-            "max_iterations": (TUNE[31] if TUNE[31] == TUNE[31] else 100)
+            "max_iterations": (TUNE[31] if TUNE[31] == TUNE[31] else 400)
             + (TUNE[32] if TUNE[32] == TUNE[32] else 20) * n,
             "unit": Table("real", self.polish_units()),
             "lower": Array("real", (n,)),

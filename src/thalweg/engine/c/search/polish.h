@@ -70,7 +70,7 @@ DEVICE_FN bool polish_step(Team team, const SearchSettings *s, SearchState *stat
         lbfgs_tighten(lbfgs);
         state->polish_tight = true;
     }
-    if (status == RUNNING && lbfgs->iterations < polish->max_iterations * (lbfgs->cost <= state->ledger.best_cost + GAP_MARGIN * lbfgs->gap + 0.01*fabs(lbfgs->cost) ? TUNE(29, 1) : 1)) {
+    if (status == RUNNING && lbfgs->iterations < polish->max_iterations) {
         polish_to_rows(team, s, TRIAL(0), lbfgs->request.points, lbfgs->request.count);
         search_submit(s, state, FOR_POLISH, 0, lbfgs->request.count);
         state->candidates.request.kind = lbfgs->request.kind;

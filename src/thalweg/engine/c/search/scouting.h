@@ -38,7 +38,7 @@ DEVICE_FN bool scouting_is_due(const SearchSettings *s, const SearchState *state
 DEVICE_FN void scouting_propose(Team team, const SearchSettings *s, SearchState *state) {
     Epoch *epoch = &state->epoch;
     if (epoch->scouts++ == 0) epoch->scouting_began = state->ledger.evaluations;
-    const whole count = (whole)TUNE(37, 4);
+    const whole count = (whole)TUNE(37, 10);
     state->key = random_split(state->key, -1);
     population_sample(team, s, state, count);
     search_submit(s, state, FOR_SAMPLE, 0, count);
