@@ -90,7 +90,7 @@ def test_noise_ends_the_run_and_is_named(seed, strategy):
     generator = np.random.default_rng(seed)
     result = search(lambda x: bowl(x) + 1e-3 * generator.normal(), BOX, seed=seed, strategy=strategy)
     assert result.status == Status.NOISY and "noisy" in result.message and not result.success
-    assert result.nfev < 10_000
+    assert result.nfev < 20_000
     assert bowl(result.x) < 5e-3  # A few times the noise.
 
 

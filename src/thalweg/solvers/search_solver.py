@@ -138,7 +138,7 @@ class SearchSolver(Solver):
             "size": variables.size,
             "free": self.dimension,
             "mapped": variables.mapped,
-            "integers": variables.integers.any(),
+            "integers": np.count_nonzero(variables.integers),
             "lower": Table("real", variables.lower),
             "upper": Table("real", variables.upper),
             "variable": Table("whole", variables.free),
@@ -231,7 +231,9 @@ class SearchSolver(Solver):
         # The stepper never gives up on a plateau, so only a limit ends such a run.
         ended = (status == Status.OUT_OF_EVALUATIONS) | (status == Status.OUT_OF_TIME)
         ended |= status == Status.OUT_OF_ITERATIONS
-        status[ended & (state["sloped"] == 0) & (records.ledger["restart"] > 0)] = Status.FLAT
+        with np.errstate(all="ignore"):
+            level = np.isclose(fun, state["plateau"], rtol=32 * np.finfo(fun.dtype).eps, atol=0)
+        status[ended & (state["flat"] != 0) & level] = Status.FLAT
         status[ended & (fields["nfev"] > 0) & ~(fun < math.inf)] = Status.NO_FINITE_COST
         fields["restarts"] = records.ledger["restart"].copy()
         with np.errstate(all="ignore"):
@@ -254,7 +256,7 @@ class SearchSolver(Solver):
         elif status == Status.CONVERGED and agreed > 1:
             fields["message"] = f"Converged: {agreed} independent restarts reached the same best cost."
         elif status == Status.FLAT:
-            fields["message"] = "The cost was flat almost wherever it was tried, so nothing led to a minimum."
+            fields["message"] = "The cost is flat over much of the box, and nothing lower was found."
         elif status == Status.OUT_OF_EVALUATIONS and self.agree is None:
             fields["message"] = (
                 "Used every evaluation allowed; with agree=None only a target counts as success."

@@ -32,8 +32,13 @@ DEVICE_FN whole search_sampled(Team team, const SearchSettings *s, SearchState *
         return SEARCH_STOP;
     }
     epoch->best = population_best(team, s, 0, 0, epoch->count);
-    if (!is_single_epoch(s) && epoch_is_flat(team, s, epoch)) return SEARCH_END_EPOCH;
-    state->sloped = true;
+    if (!is_single_epoch(s) && epoch_is_flat(team, s, epoch)) {
+        const wide level = best_member_cost(team, s, epoch);
+        state->plateau = state->flat ? MIN(level, state->plateau) : level;
+        state->flat = true;
+        if (level <= state->agreed_cost) state->agreed = 0;
+        return SEARCH_END_EPOCH;
+    }
     basis_reset(team, &s->basis);
     if (epoch->breed == BREED_ADAPTIVE) adaptive_begin(team, s, epoch);
     return SEARCH_LEARN;
@@ -172,7 +177,7 @@ DEVICE_FN whole search_judge(Team team, const SearchSettings *s, SearchState *st
         return SEARCH_END_EPOCH;
     }
     // Tolerances measured at one place scatter, so this second test is the more lenient.
-    const wide spread = 8 * epoch_least_spread(s, epoch, epoch->centre_cost);
+    const wide spread = (epoch->noise > epoch->tolerance ? 1 : 8) * epoch_least_spread(s, epoch, epoch->centre_cost);
     if (epoch->review != REVIEW_COLLAPSE || !epoch_is_within(team, s, epoch, spread)) return SEARCH_BREED;
     epoch->settled = true;
     epoch->review = REVIEW_LAST;
@@ -187,7 +192,7 @@ DEVICE_FN whole search_end_epoch(Team team, const SearchSettings *s, SearchState
     Account *account = state->epoch.breed == BREED_GAUSSIAN ? &state->gaussian : &state->adaptive;
     account->epochs += state->epoch.age > 0;
     account->trials += state->epoch.age * state->epoch.count;
-    state->verdict = state->epoch.cost < INFINITY ? epoch_conclude(s, state) : epoch_abandon(s, state);
+    state->verdict = epoch_has_result(state) ? epoch_conclude(s, state) : epoch_abandon(s, state);
     if (state->verdict) return SEARCH_STOP;
     ledger_restart(&state->ledger);
     state->ledger.iterations++;  // A new sample is a generation too, or callbacks would never hear of a plateau.

@@ -41,14 +41,22 @@ DEVICE_FN void epoch_plan(const SearchSettings *s, SearchState *state) {
     epoch->reference = epoch->level = epoch->level_violation = epoch->polished_from = epoch->cost = INFINITY;
 }
 
-// Whether the ranked first sample gives no hint of where to go: nothing is finite, or most of it ties for best.
+// Whether the first sample gives no hint of where to go: nothing is finite, or a third of it ties for best. Integers
+// alone may have so few points that ties are natural.
 DEVICE_FN bool epoch_is_flat(Team team, const SearchSettings *s, const Epoch *epoch) {
-    GLOBAL const real *costs = ARRAY(real, s->population.costs);
     if (ARRAY(real, s->population.violations)[epoch->best] > 0) return false;
-    const wide best = costs[epoch->best];
-    const whole ties = population_within(team, s, epoch->count, best);
+    const wide best = best_member_cost(team, s, epoch);
+    const whole ties = population_within(team, s, epoch->count, best + rounding_of(best));
     const whole finite = population_within(team, s, epoch->count, INFINITY);
-    return finite == 0 || (ties > 1 && 10 * ties >= 9 * finite);
+    if (finite == 0) return true;
+    if (s->space.integers == s->space.free) return ties > 1 && 10 * ties >= 9 * finite;
+    return ties >= MIN(finite, 6) && ties > 1 && 3 * ties >= finite;
+}
+
+// A cost no lower than a plateau's is no result, however many epochs reach it.
+DEVICE_FN bool epoch_has_result(const SearchState *state) {
+    const wide cost = state->epoch.cost;
+    return cost < INFINITY && !(state->flat && cost >= state->plateau - rounding_of(cost));
 }
 
 // Note a generation's progress, and return whether there has been none for long.
@@ -77,7 +85,7 @@ DEVICE_FN bool epoch_is_within(Team team, const SearchSettings *s, const Epoch *
 // The spread of costs at which a population has nothing more to tell.
 DEVICE_FN wide epoch_least_spread(const SearchSettings *s, const Epoch *epoch, wide best) {
     const wide spread = epoch->tolerance * (s->stopping.thorough ? (wide)TUNE(17, 1e-6f) : (wide)TUNE(18, 0.03f));
-    return MAX(spread, MAX(rounding_of(best) / 4, epoch->noise / 2));
+    return MAX(spread, MAX(rounding_of(best) / 4, epoch->noise));
 }
 
 // The spread at which it has no hope of the best cost seen.
@@ -154,7 +162,7 @@ DEVICE_FN whole epoch_conclude(const SearchSettings *s, SearchState *state) {
 // The verdict after an epoch that has no result, as it was flat or found nothing feasible.
 DEVICE_FN whole epoch_abandon(const SearchSettings *s, SearchState *state) {
     const Ledger *ledger = &state->ledger;
-    if (state->epoch.age > 0) state->barren++;
+    if (state->epoch.age > 0 && state->epoch.cost == INFINITY) state->barren++;
     if (ledger->evaluations == 0) return state->barren >= MOST_BARREN_EPOCHS ? INFEASIBLE : RUNNING;
     const bool hopeless = !(ledger->best_cost < INFINITY) && ledger->evaluations >= s->stopping.patience;
     if (hopeless) return NO_FINITE_COST;

@@ -43,7 +43,7 @@ DEVICE_FN void inspection_measure(Team team, const SearchSettings *s, Epoch *epo
         if (m < INSPECTION_COPIES && change < INFINITY) noise = MAX(change, noise);
         if (m >= INSPECTION_COPIES) rise = MIN(change, rise);
     }
-    epoch->noise = MAX(noise, epoch->noise / 4);  // So few copies can come close by chance.
+    epoch->noise = MAX(noise, epoch->noise / 2);  // So few copies can come close by chance.
     const wide rounding = rounding_of(epoch->centre_cost);
     rise = CLAMP(4 * gap, rise, 100 * MAX(rise, rounding));
     // At the tip of a cliff every neighbour falls off it, so the fall from the first sample sets a ceiling.

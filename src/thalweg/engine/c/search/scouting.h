@@ -25,7 +25,7 @@ DEVICE_FN void scouting_note_minimum(SearchState *state, wide tolerance) {
 // Scouts go out at the end of an epoch that would end the search, or that has missed what scouts found before.
 DEVICE_FN bool scouting_is_due(const SearchSettings *s, const SearchState *state) {
     const Epoch *epoch = &state->epoch;
-    if (state->minima == 0 || epoch->cost == INFINITY || epoch->noisy) return false;
+    if (state->minima == 0 || !epoch_has_result(state) || epoch->noisy) return false;
     const int standing = epoch_compare(state);
     const bool decides = standing == 0 && state->agreed + 1 == s->stopping.agree;
     if (!decides && !(standing > 0 && state->scouts_lead)) return false;

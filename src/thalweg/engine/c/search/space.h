@@ -17,7 +17,7 @@ typedef struct {
     whole size;    // Variables.
     whole free;    // Coordinates: at least one, which has no width if every variable is fixed.
     whole mapped;  // Whether rows differ from points at all.
-    whole integers;
+    whole integers;  // How many of the coordinates are.
     // Tables by variable.
     offset lower;  // real
     offset upper;  // real

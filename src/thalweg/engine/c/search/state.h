@@ -224,7 +224,8 @@ typedef struct {
     wide minimum_cost;  // Of the first.
     wide minimum_tolerance;
     whole barren;  // Epochs in a row that found nothing feasible.
-    whole sloped;  // Whether any sample was more than a plateau.
+    whole flat;    // Whether any sample lay on a plateau.
+    wide plateau;  // The cost of the lowest.
     whole agreed;
     wide agreed_cost;
     wide agreed_tolerance;
