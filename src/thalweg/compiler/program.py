@@ -135,9 +135,13 @@ class Program:
 
     def source(self, target: str = "llvm") -> str:
         """The generated code for the value."""
-        if target != "llvm":
-            raise ValueError(f'The target must be "llvm", not {target!r}.')
+        if target not in ("llvm", "c", "opencl", "cuda"):
+            raise ValueError(f'The target must be "llvm", "c", "opencl" or "cuda", not {target!r}.')
         kernel = self.kernel(gradient=False)
+        if target != "llvm":
+            from thalweg.compiler.c.standalone import standalone_source
+
+            return standalone_source(kernel, target, self.inputs)
         return jit.render(kernel, host(), jit.lane_count(kernel, host()))[0]
 
 

@@ -81,33 +81,15 @@ class Block:
     answered: int = 0  # Whoever fills the answers in keeps this up to date, so an exception loses none.
 
 
-class Host:
-    """Steps records on the CPU."""
+class Requests:
+    """Reads what records are waiting for, wherever they are stepped."""
 
     def __init__(self, records: Records) -> None:
         stepper = records.stepper
         self.records = records
-        self.engine = library(stepper.dtype)
-        self._advance, entry = _advance_function(
-            stepper.name, stepper.dtype, stepper.settings.itemsize, stepper.state_type.itemsize
-        )
         self._bytes = records.memory.reshape(-1).data
         self._size = stepper.fields["rules"]["size"]
         self._constraints = stepper.fields["rules"]["constraints"]
-        self.struct = _host_struct()(
-            advance=entry,
-            settings=address(stepper.settings),
-            tables=address(stepper.tables),
-            records=address(records.memory),
-            record_bytes=stepper.record_bytes,
-            count=records.count,
-            size=self._size,
-        )
-        self.address = ctypes.addressof(self.struct)
-
-    def advance(self, index: int, answered: int) -> None:
-        """Give a record the first `answered` answers to its block. With none, this starts a new record."""
-        self._advance(self.address, index, answered)
 
     def glance(self, index: int) -> Glance:
         return Glance._make(_LEDGER.unpack_from(self._bytes, index * self.records.stepper.record_bytes))
@@ -133,3 +115,29 @@ class Host:
             if kind == ASK_GRADIENT
             else None,
         )
+
+
+class Host(Requests):
+    """Steps records on the CPU."""
+
+    def __init__(self, records: Records) -> None:
+        super().__init__(records)
+        stepper = records.stepper
+        self.engine = library(stepper.dtype)
+        self._advance, entry = _advance_function(
+            stepper.name, stepper.dtype, stepper.settings.itemsize, stepper.state_type.itemsize
+        )
+        self.struct = _host_struct()(
+            advance=entry,
+            settings=address(stepper.settings),
+            tables=address(stepper.tables),
+            records=address(records.memory),
+            record_bytes=stepper.record_bytes,
+            count=records.count,
+            size=self._size,
+        )
+        self.address = ctypes.addressof(self.struct)
+
+    def advance(self, index: int, answered: int) -> None:
+        """Give a record the first `answered` answers to its block. With none, this starts a new record."""
+        self._advance(self.address, index, answered)

@@ -105,9 +105,20 @@ class CompiledCost:
             self._vetted.add(kind)
             sample = _blank_like(block, CHECKED_POINTS)
             if self._check(sample, kind, lone):
-                # The least, because a penalty such as 1e9 would excuse any error.
-                sizes = [abs(value) for value in sample.values.ravel().tolist() if 0 < abs(value) < math.inf]
-                setattr(self._scales, _NAMES[kind], min(sizes, default=0.0))
+                self._note_scale(kind, sample.values)
+
+    def vet_answers(self, block: Block) -> None:
+        """Likewise for the first answers of a device, which are in the block."""
+        kind = ASK_CONSTRAINTS if block.kind == ASK_CONSTRAINTS else ASK_COST
+        values = block.values[: min(block.answered, CHECKED_POINTS)]
+        for point, value in zip(block.points, values, strict=False):
+            self._compare(kind, block.problem, point, value)
+        self._note_scale(kind, values)
+
+    def _note_scale(self, kind: int, values: np.ndarray) -> None:
+        # The least, because a penalty such as 1e9 would excuse any error.
+        sizes = [abs(value) for value in values.ravel().tolist() if 0 < abs(value) < math.inf]
+        setattr(self._scales, _NAMES[kind], min(sizes, default=0.0))
 
     def _check(self, sample: Block, kind: int, lone: bool) -> bool:
         if self.code.evaluate(sample, lone):

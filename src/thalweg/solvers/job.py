@@ -1,7 +1,7 @@
 """A solve as it is placed on this machine: compiled or not, planned, and laid out for the engine."""
 
 import warnings
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -9,14 +9,20 @@ from thalweg.compiler.errors import CompileError
 from thalweg.costs.planner import Workload, make_plan
 from thalweg.devices.cpu import CpuRunner
 from thalweg.devices.runner import Programs, Raised, Runner
-from thalweg.engine.host import Host
+from thalweg.engine.host import Host, Requests
 from thalweg.engine.stepper import Records, Stepper, rules
 from thalweg.objectives.compiled import CompiledCost, Scales, compile_cost
 from thalweg.objectives.cost import Cost, Evaluator
+from thalweg.objectives.kernel import Kernel
 from thalweg.objectives.python import PythonEvaluator
 from thalweg.objectives.stepping import EvaluatorRunner
 from thalweg.problem.options import RunOptions, function
 from thalweg.solvers.solver import Solver
+
+if TYPE_CHECKING:
+    from thalweg.devices.device import Device
+    from thalweg.devices.eval_kernel import EvalKernel
+    from thalweg.devices.placement import Placement
 
 HISTORY_CAPACITY = 512
 CONFIRMED_PER_CHUNK = 2
@@ -54,6 +60,8 @@ def _reason_not_to_compile(cost: Cost, options: RunOptions) -> str | None:
 
 
 class Job:
+    """Nothing of `devices` but the CPU is imported until a solve needs it."""
+
     def __init__(
         self, solver: Solver, cost: Cost, options: RunOptions, python_because: str | None = None
     ) -> None:
@@ -62,10 +70,23 @@ class Job:
         self.solver, self.cost, self.options = solver, cost, options
         self.programs: Programs | None = None
         self.evaluator: Evaluator | None = cost.evaluator
+        self.kernel: EvalKernel | None = None
+        self.placement: Placement | None = None
         self.scales = Scales()
-        notes = self._compile(python_because or _reason_not_to_compile(cost, options))
+        self._reason: str | None = None
+        self._notes: tuple[str, ...] = ()
+        if isinstance(cost.fun, Kernel):
+            self._take_kernel(python_because or ("compile=False" if options.compile is False else None))
+            return
+        self._compile(python_because or _reason_not_to_compile(cost, options))
+        self._make_plan(options.device)
+        # The workers of an executor or a cluster each look for the device on their own machine.
+        if self.plan.device != "cpu" and not (options.problems and hasattr(options.workers, "submit")):
+            self._take_device()
 
-        program = self.programs.cost if self.programs else None
+    def _make_plan(self, device: str) -> None:
+        solver, cost, options = self.solver, self.cost, self.options
+        program = self.programs.cost if self.programs and not self.kernel else None
         gradient = (
             "given" if cost.jac is not None else "exact" if program and program.differentiable else None
         )
@@ -78,22 +99,20 @@ class Job:
             self.stepper.record_bytes,
             program.counts if program else None,
         )
-        self.plan = make_plan(
-            workload, options.device, options.workers if type(options.workers) is int else None
-        )
+        self.plan = make_plan(workload, device, options.workers if type(options.workers) is int else None)
         self.plan.gradient = gradient or "finite differences"
         self.plan.reason = self._reason
-        self.plan.notes += notes
+        self.plan.notes += self._notes
 
-    def _compile(self, reason: str | None) -> tuple[str, ...]:
-        """Set `programs`, or the reason that there are none. Returns notes for the plan."""
+    def _compile(self, reason: str | None) -> None:
+        """Set `programs`, or the reason that there are none."""
         must_compile = self.options.compile is True or self.options.wants_device
         self._reason = reason
         if reason is not None:
             if must_compile:
                 needs = "compile=True" if self.options.compile is True else f'device="{self.options.device}"'
                 raise CompileError(f"{needs} needs a compiled cost, and this one runs as Python: {reason}")
-            return ()
+            return
         try:
             # A row of the batch is enough to learn whether it compiles, and at what cost.
             self.programs, constraints_error = compile_cost(
@@ -103,19 +122,70 @@ class Job:
             if must_compile:
                 raise
             self._reason = str(error)
-            return ()
-        if constraints_error is None:
-            return ()
-        if must_compile:
-            raise constraints_error
-        return (f"The constraints run as Python: {constraints_error}",)
+        else:
+            self._allow_python_constraints(constraints_error)
+
+    def _allow_python_constraints(self, error: CompileError | None) -> None:
+        """A lone problem on a device can wait for the host at each generation; thousands can't."""
+        if error is not None:
+            if self.options.compile is True or (self.options.wants_device and self.options.problems):
+                raise error
+            self._notes += (f"The constraints run as Python: {error}",)
+
+    def _take_device(self) -> None:
+        from thalweg.devices.catalog import open_device
+        from thalweg.devices.device import DeviceError
+
+        try:
+            if (
+                self.options.problems
+                and self.cost.constraints
+                and self.programs
+                and not self.programs.constraints
+            ):
+                raise DeviceError("its constraints run as Python")
+            self._place(open_device(self.plan.device, self.cost.example.dtype))
+        except (CompileError, DeviceError) as error:
+            if self.options.wants_device:
+                raise
+            self._notes += (f"Not on {self.plan.device}: {error}",)
+            self._make_plan("cpu")
+
+    def _place(self, device: "Device") -> None:
+        from thalweg.devices.placement import Placement
+
+        plan, stepper = self.plan, self.stepper
+        plan.device, plan.device_name, plan.threads = device.info.spec, device.info.name, 1
+        if not device.info.has_float64:
+            self.stepper = Stepper(stepper.name, stepper.dtype, stepper.fields, narrow=True)
+        self.placement = Placement(device, plan, self.stepper, self.solver.width, self.programs, self.kernel)
+
+    def _take_kernel(self, python_because: str | None) -> None:
+        from thalweg.objectives.on_device import compile_constraints, open_kernel
+
+        cost = self.cost
+        self.kernel = kernel = open_kernel(cost, self.options.device)
+        if cost.constraints is not None and python_because is None:
+            self.programs, error = compile_constraints(cost)
+            self._allow_python_constraints(error)
+        self._make_plan("cpu")
+        plan, info = self.plan, kernel.device.info
+        plan.compiled, plan.device, plan.device_name = True, info.spec, info.name
+        # A CPU's device memory is the host's, and the engine is built for the host already.
+        if (
+            (info.kind != "cpu" or plan.team_size)
+            and plan.problems is None
+            and kernel.point_dtype == cost.example.dtype
+            and (cost.constraints is None or self.programs is not None)
+        ):
+            self._place(kernel.device)
 
 
 class Chunk:
     """Records under way: those of a lone problem, or of rows of `job.cost.batch` from `row`."""
 
     def __init__(self, job: Job, records: Records, row: int) -> None:
-        self.records = records
+        self.records, self.job = records, job
         cost, programs, plan, assist = job.cost, job.programs, job.plan, job.solver.assist
         if cost.batch:
             cost = cost.rows(row, records.count)
@@ -124,7 +194,11 @@ class Chunk:
             cost, programs, plan.threads, plan.problems is not None, job.scales
         )
         self.runner: Runner
-        if programs is None or self.compiled is None:
+        if job.placement is not None or job.kernel is not None:
+            from thalweg.objectives.on_device import device_runner
+
+            self.runner = device_runner(records, cost, self.compiled, job.placement, job.kernel, assist)
+        elif programs is None or self.compiled is None:
             self.runner = EvaluatorRunner(records, job.evaluator or PythonEvaluator(cost), assist)
         elif cost.constraints is not None and programs.constraints is None:
             plan.threads = 1
@@ -139,17 +213,17 @@ class Chunk:
         except Raised as raised:
             index = raised.index
         self.runner.fetch()
-        host = Host(self.records)
-        block = host.block(index)
+        block = Requests(self.records).block(index)
         assert block is not None and self.compiled is not None
         try:
             self.compiled.replay(block)
         finally:
-            host.advance(index, block.answered)
+            take = getattr(self.runner, "take", None) or Host(self.records).advance
+            take(index, block.answered)
 
     def confirm(self, x: np.ndarray, fun: Any) -> float | None:
         """Compare a sample of answers x[count, size] with Python. Returns Python's cost of the last."""
-        if self.compiled is None:
+        if self.compiled is None or self.job.kernel is not None:
             return None
         reference = None
         rows = np.flatnonzero(np.isfinite(fun) & (self.records.ledger["evaluations"] > 0))

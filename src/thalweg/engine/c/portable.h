@@ -9,9 +9,14 @@
 #define THALWEG_PORTABLE_H
 
 #if defined(__OPENCL_VERSION__)
+#ifndef THALWEG_NARROW
+#pragma OPENCL EXTENSION cl_khr_fp64 : enable
+#endif
+#pragma OPENCL FP_CONTRACT OFF
 #define GLOBAL __global
 #define LOCAL __local
 #define DEVICE_FN static inline
+#define restrict  // Oclgrind, which checks the kernels, can't run code that has it.
 typedef long whole;
 typedef ulong bits64;
 typedef uint bits32;

@@ -1,0 +1,88 @@
+"""CUDA, through CuPy."""
+
+from typing import Any
+
+import numpy as np
+
+from thalweg.devices.device import BuildError, Device, DeviceError, DeviceInfo
+
+INSTALL = 'Install NVIDIA\'s driver, and CuPy with pip install "thalweg[cuda]".'
+# NVRTC's defaults keep division, square roots and subnormal numbers exact, but contract a * b + c.
+OPTIONS = ("--std=c++17", "--fmad=false")
+
+
+def find() -> list["CudaDevice"]:
+    try:
+        import cupy
+    except ImportError as error:
+        raise DeviceError(f"CuPy can't be imported ({str(error).strip()}).") from None
+    try:
+        return [CudaDevice(cupy, number) for number in range(cupy.cuda.runtime.getDeviceCount())]
+    except (RuntimeError, OSError, ImportError) as error:  # A missing driver, or a missing NVRTC.
+        raise DeviceError(f"CUDA can't start ({error}).") from None
+
+
+class CudaDevice(Device):
+    """Each call makes this device current while it lasts, and uses the thread's current stream."""
+
+    dialect = "cuda"
+
+    def __init__(self, cupy: Any, number: int) -> None:
+        self.cupy, self.number = cupy, number
+        properties = cupy.cuda.runtime.getDeviceProperties(number)
+        info = DeviceInfo(
+            spec=f"cuda:{number}",
+            name=properties["name"].decode(),
+            kind="gpu",
+            memory_bytes=properties["totalGlobalMem"],
+            largest_allocation=properties["totalGlobalMem"],
+            largest_group=properties["maxThreadsPerBlock"],
+            has_float64=True,
+            compute_units=properties["multiProcessorCount"],
+        )
+        architecture = (properties["major"], properties["minor"])
+        super().__init__(info, repr(("cuda", architecture, cupy.cuda.nvrtc.getVersion(), OPTIONS)))
+
+    def _current(self) -> Any:
+        return self.cupy.cuda.Device(self.number)
+
+    def build(self, source: str) -> tuple[Any, bytes]:
+        # Not RawModule, which always adds -ftz=true and so flushes subnormal float32 numbers to zero.
+        compiler = self.cupy.cuda.compiler
+        with self._current():
+            try:
+                binary, _ = compiler.compile_using_nvrtc(source, OPTIONS)
+            except compiler.CompileException as error:
+                raise BuildError(str(error)) from None
+        return self.load(binary), binary
+
+    def load(self, binary: bytes) -> Any:
+        with self._current():
+            module = self.cupy.cuda.Module()
+            module.load(binary)
+        return module
+
+    def kernel(self, program: Any, name: str) -> Any:
+        with self._current():
+            return program.get_function(name)
+
+    def allocate(self, size: int) -> Any:
+        with self._current():
+            return self.cupy.empty(size, np.uint8)
+
+    def write(self, buffer: Any, array: np.ndarray, offset: int = 0) -> None:
+        with self._current():
+            buffer[offset : offset + array.nbytes].set(_bytes_of(array))
+            self.cupy.cuda.get_current_stream().synchronize()
+
+    def read(self, buffer: Any, array: np.ndarray, offset: int = 0) -> None:
+        with self._current():
+            buffer[offset : offset + array.nbytes].get(out=_bytes_of(array))
+
+    def launch(self, kernel: Any, teams: int, team_size: int, *arguments: Any) -> None:
+        with self._current():
+            kernel((teams,), (team_size,), tuple(np.int64(a) if type(a) is int else a for a in arguments))
+
+
+def _bytes_of(array: np.ndarray) -> np.ndarray:
+    return array.reshape(-1).view(np.uint8)

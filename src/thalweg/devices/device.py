@@ -1,0 +1,116 @@
+"""What the launch logic needs of OpenCL or CUDA: buffers, builds and launches, in one in-order queue."""
+
+from abc import ABC, abstractmethod
+from functools import lru_cache
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from thalweg.compiler.errors import CompileError
+from thalweg.devices import build_cache
+
+KEPT_PROGRAMS = 64
+
+
+class DeviceError(ValueError):
+    """A device is missing, or can't do what was asked of it."""
+
+
+class BuildError(CompileError):
+    """A device's compiler refused a source. `reason` is its whole message."""
+
+    def __str__(self) -> str:
+        return self.reason
+
+
+class DeviceInfo(NamedTuple):
+    spec: str  # As the `device` argument spells it, such as "opencl:0".
+    name: str
+    kind: Literal["gpu", "cpu", "other"]
+    memory_bytes: int
+    largest_allocation: int
+    largest_group: int
+    has_float64: bool
+    compute_units: int
+
+    def __str__(self) -> str:
+        return f"{self.spec} ({self.name})"
+
+
+def in_units(size: float) -> str:
+    for unit in ("bytes", "KiB", "MiB"):
+        if size < 10 * 1024:
+            return f"{size:,.0f} {unit}"
+        size /= 1024
+    return f"{size:,.1f} GiB"
+
+
+class Device(ABC):
+    """A buffer, a program and a kernel are whatever the layer makes them. Dropping one frees it."""
+
+    dialect: str  # The compiler's name for its language.
+
+    def __init__(self, info: DeviceInfo, identity: str) -> None:
+        """`identity` holds all that a binary depends on but its source: hardware, driver and options."""
+        self.info, self.identity = info, identity
+        self.program = lru_cache(KEPT_PROGRAMS)(self._program)
+
+    def _program(self, source: str) -> Any:
+        key = f"{self.identity}\n{source}"
+        if (binary := build_cache.load(key)) is not None:
+            try:
+                return self.load(binary)
+            except Exception:  # Whatever a driver has against its own binary, the cure is to build anew.
+                pass
+        try:
+            program, binary = self.build(source)
+        except BuildError as error:
+            saved = build_cache.keep_failed_source(source)
+            where = f"\nThe source is saved as {saved}." if saved else ""
+            raise BuildError(f"{self.info} could not build Thalweg's code:\n{error}{where}") from None
+        build_cache.save(key, binary)
+        return program
+
+    def check_fit(self, needs: dict[str, int]) -> None:
+        """Refuse buffers of these sizes, named for the user, unless the device can hold them all."""
+        info = self.info
+        for what, size in needs.items():
+            if size > info.largest_allocation:
+                raise DeviceError(
+                    f"{info} allows {in_units(info.largest_allocation)} in one allocation, "
+                    f"and this solve needs {in_units(size)} for {what}."
+                )
+        if sum(needs.values()) > info.memory_bytes:
+            parts = ", ".join(f"{in_units(size)} for {what}" for what, size in needs.items())
+            raise DeviceError(f"{info} has {in_units(info.memory_bytes)}, and this solve needs {parts}.")
+
+    def upload(self, array: np.ndarray) -> Any:
+        buffer = self.allocate(array.nbytes)
+        self.write(buffer, array)
+        return buffer
+
+    @abstractmethod
+    def build(self, source: str) -> tuple[Any, bytes]:
+        """A program, and the binary from which `load` makes it again. Raises BuildError."""
+
+    @abstractmethod
+    def load(self, binary: bytes) -> Any: ...
+
+    @abstractmethod
+    def kernel(self, program: Any, name: str) -> Any:
+        """A kernel for one thread's use."""
+
+    @abstractmethod
+    def allocate(self, size: int) -> Any: ...
+
+    @abstractmethod
+    def write(self, buffer: Any, array: np.ndarray, offset: int = 0) -> None:
+        """Copy a contiguous array, which may be changed as soon as this returns. Offsets are in bytes."""
+
+    @abstractmethod
+    def read(self, buffer: Any, array: np.ndarray, offset: int = 0) -> None:
+        """Wait for all launches, and fill a contiguous array."""
+
+    @abstractmethod
+    def launch(self, kernel: Any, teams: int, team_size: int, *arguments: Any) -> None:
+        """Queue a kernel. An argument is a buffer, or an int for a `whole`."""

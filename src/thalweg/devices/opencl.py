@@ -1,0 +1,151 @@
+"""OpenCL, through PyOpenCL."""
+
+import atexit
+import os
+import shutil
+import sys
+import tempfile
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from thalweg.devices.device import BuildError, Device, DeviceError, DeviceInfo
+
+INSTALL = (
+    'Install PyOpenCL with pip install "thalweg[opencl]", and the OpenCL driver of your GPU. For a CPU, use '
+    "your system's PoCL, or pip install intel-opencl-rt intel-cmplr-lib-rt."
+)
+
+
+@contextmanager
+def _driver_settings() -> Iterator[None]:
+    """What drivers read from the environment as they load. Whatever the user has set stands."""
+    # PoCL fails on a cache that is read-only or damaged, so it gets a fresh one, and ours keeps the binaries.
+    private = tempfile.mkdtemp(prefix="thalweg-")
+    atexit.register(shutil.rmtree, private, ignore_errors=True)
+    settings = {"POCL_CACHE_DIR": private}
+    # Intel's wheel puts its driver where no loader looks.
+    if (intel := Path(sys.prefix, "lib", "libintelocl.so")).exists():
+        settings["OCL_ICD_FILENAMES"] = str(intel)
+    added = {name: value for name, value in settings.items() if name not in os.environ}
+    os.environ.update(added)
+    # This one is read at each launch. Without it PoCL compiles a kernel again for every size of launch.
+    os.environ.setdefault("POCL_WORK_GROUP_SPECIALIZATION", "0")
+    try:
+        yield
+    finally:
+        for name in added:
+            del os.environ[name]
+
+
+def find() -> list["OpenCLDevice"]:
+    try:
+        import pyopencl as cl
+    except ImportError as error:
+        raise DeviceError(f"PyOpenCL can't be imported ({error}).") from None
+    handles = []
+    with _driver_settings():
+        try:
+            platforms = cl.get_platforms()
+        except cl.Error:
+            raise DeviceError("No OpenCL driver is installed.") from None
+        for platform in platforms:
+            try:
+                handles += platform.get_devices()
+            except cl.Error:  # A driver whose hardware is absent.
+                continue
+    return [OpenCLDevice(cl, handle, number) for number, handle in enumerate(handles)]
+
+
+class OpenCLDevice(Device):
+    dialect = "opencl"
+
+    def __init__(self, cl: Any, handle: Any, number: int) -> None:
+        self.cl, self.handle = cl, handle
+        kinds = cl.device_type
+        info = DeviceInfo(
+            spec=f"opencl:{number}",
+            name=f"{handle.name.strip()}, {handle.platform.name.strip()}",
+            kind="gpu" if handle.type & kinds.GPU else "cpu" if handle.type & kinds.CPU else "other",
+            memory_bytes=handle.global_mem_size,
+            largest_allocation=handle.max_mem_alloc_size,
+            largest_group=min(handle.max_work_group_size, handle.max_work_item_sizes[0]),
+            has_float64="cl_khr_fp64" in handle.extensions.split(),
+            compute_units=handle.max_compute_units,
+        )
+        self.constant_bytes: int = handle.max_constant_buffer_size
+        self.local_bytes: int = handle.local_mem_size
+        rounds = handle.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT
+        self._options = ["-cl-fp32-correctly-rounded-divide-sqrt"] if rounds else []
+        versions = (handle.platform.version, handle.version, handle.driver_version)
+        options = (self._options, os.environ.get("PYOPENCL_BUILD_OPTIONS"))
+        super().__init__(info, repr((info.name, versions, options, _processor(info))))
+
+    @cached_property
+    def context(self) -> Any:
+        return self.cl.Context([self.handle])
+
+    @cached_property
+    def queue(self) -> Any:
+        return self.cl.CommandQueue(self.context)
+
+    def compile(self, source: str, options: Sequence[str]) -> Any:
+        """A program straight from its source, past every cache."""
+        return self._built(self.cl.Program(self.context, source), options)
+
+    def _built(self, program: Any, options: Sequence[str]) -> Any:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # Some drivers report every success.
+            # A program that has been asked a question bypasses PyOpenCL's cache, and so its lock files.
+            program.get_info(self.cl.program_info.NUM_DEVICES)
+            try:
+                return program.build(list(options))
+            except self.cl.Error as error:
+                log = program.get_build_info(self.handle, self.cl.program_build_info.LOG)
+                raise BuildError(log.strip() or str(error)) from None
+
+    def build(self, source: str) -> tuple[Any, bytes]:
+        # Where `wide` is float32, so must the literals be.
+        narrow = ["-cl-single-precision-constant"] * ("#define THALWEG_NARROW" in source)
+        program = self.compile(source, ["-w", *self._options, *narrow])
+        return program, bytes(program.get_info(self.cl.program_info.BINARIES)[0])
+
+    def load(self, binary: bytes) -> Any:
+        return self._built(self.cl.Program(self.context, [self.handle], [binary]), [])
+
+    def kernel(self, program: Any, name: str) -> Any:
+        return self.cl.Kernel(program, name)
+
+    def allocate(self, size: int) -> Any:
+        return self.cl.Buffer(self.context, self.cl.mem_flags.READ_WRITE, size)
+
+    def write(self, buffer: Any, array: np.ndarray, offset: int = 0) -> None:
+        self.cl.enqueue_copy(self.queue, buffer, array, dst_offset=offset)
+
+    def read(self, buffer: Any, array: np.ndarray, offset: int = 0) -> None:
+        self.cl.enqueue_copy(self.queue, array, buffer, src_offset=offset)
+
+    def copy(self, target: Any, source: Any, offset: int, size: int) -> None:
+        """Queue a copy from within one buffer to the start of another."""
+        self.cl.enqueue_copy(self.queue, target, source, byte_count=size, src_offset=offset, dst_offset=0)
+
+    def launch(self, kernel: Any, teams: int, team_size: int, *arguments: Any) -> None:
+        """A `team_size` of 0 launches `teams` lanes, which the driver groups as it likes."""
+        for position, argument in enumerate(arguments):
+            kernel.set_arg(position, np.int64(argument) if type(argument) is int else argument)
+        lanes, group = (teams * team_size, (team_size,)) if team_size else (teams, None)
+        self.cl.enqueue_nd_range_kernel(self.queue, kernel, (lanes,), group)
+
+
+def _processor(info: DeviceInfo) -> str:
+    """A CPU's binary uses its instructions, which its name doesn't always tell; and homes may be shared."""
+    if info.kind != "cpu":
+        return ""
+    from llvmlite import binding
+
+    return binding.get_host_cpu_name()

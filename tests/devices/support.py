@@ -1,0 +1,91 @@
+"""Runs a compiled program on a device at given points, with no stepper."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+
+from thalweg.compiler.c.dialects import DIALECTS
+from thalweg.compiler.c.lane_form import LaneForm, Options
+from thalweg.compiler.c.team_form import TeamForm
+from thalweg.devices.code import Code, Data, compiled_parts
+from thalweg.devices.resident import SLOT, evaluate_source
+from thalweg.devices.runner import Programs
+from thalweg.engine.declarations import c_type
+from thalweg.engine.host import ASK_COST, ASK_GRADIENT
+from thalweg.engine.stepper import aligned
+
+ROOT = Path(__file__).resolve().parents[2]
+TEAMS = 3
+
+
+def source_in_form(program, dialect, team_size=1, by_team=False, narrow=False):
+    """The kernel thalweg_evaluate for the cost, or for its gradient where there is one; and what it needs."""
+    kind, name = (ASK_GRADIENT, "gradient") if program.differentiable else (ASK_COST, "cost")
+    (part,), arrays = compiled_parts(Programs(program), [kind])
+    form = (TeamForm if by_team else LaneForm)(
+        part.kernel, DIALECTS[dialect], Options(f"{name}_at", team_size)
+    )
+    function = form.render()
+    text = f"#define {name.upper()}_BY_TEAM {int(by_team)}\n{function.text}"
+    code = Code(text, 1 << kind, team_size, aligned(function.scratch_bytes))
+    return evaluate_source(SimpleNamespace(dtype=program.dtype, narrow=narrow), code), kind, code, arrays
+
+
+def evaluate(device, program, points, team_size=1, by_team=False):
+    """Values, gradients (None if there are none), and whether Python would raise at any point."""
+    points = np.asarray(points, program.dtype)
+    narrow = not device.info.has_float64
+    source, kind, code, arrays = source_in_form(program, device.dialect, team_size, by_team, narrow)
+    layout = np.dtype(
+        [
+            ("ledger", c_type("Ledger", program.dtype, narrow)),
+            ("points", program.dtype, points.shape),
+            ("values", program.dtype, len(points)),
+            ("gradients", program.dtype, points.shape),
+        ],
+        align=True,
+    )
+    record, slot = np.zeros(1, layout), np.zeros(1, SLOT)
+    offsets = [layout.fields[name][1] for name in ("points", "values", "gradients")]
+    record["ledger"]["request"] = (kind, len(points), *offsets)
+    record["ledger"]["granted"], record["points"] = len(points), points
+    memory, slot_memory = device.upload(record), device.upload(slot)
+    workspace = (
+        Data(arrays).upload(device),
+        device.allocate(TEAMS * code.scratch_bytes + 8),
+        code.scratch_bytes,
+    )
+    kernel = device.kernel(device.program(source), "thalweg_evaluate")
+    device.launch(kernel, TEAMS, team_size, memory, slot_memory, points.shape[1], 0, len(points), *workspace)
+    device.read(memory, record)
+    device.read(slot_memory, slot)
+    return (
+        record["values"][0],
+        record["gradients"][0] if kind == ASK_GRADIENT else None,
+        bool(slot["raised"][0]),
+    )
+
+
+def python(*arguments, launcher=(), **environment):
+    """Start another interpreter in the repository's root."""
+    return subprocess.Popen(
+        [*launcher, sys.executable, *arguments],
+        cwd=ROOT,
+        env={**os.environ, **{name: str(value) for name, value in environment.items()}},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    )
+
+
+def output_of(process, seconds=600):
+    try:
+        output = process.communicate(timeout=seconds)[0]
+    finally:
+        process.kill()
+    assert process.returncode == 0, output
+    return output
