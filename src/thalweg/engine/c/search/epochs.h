@@ -73,7 +73,8 @@ DEVICE_FN bool epoch_stagnates(Team team, const SearchSettings *s, Epoch *epoch)
         epoch->level_age = epoch->age;
     }
     const whole patience = (whole)(TUNE(14, 30) + TUNE(15, 5) * s->space.free) + epoch->level_age / (whole)TUNE(16, 4);
-    return epoch->age - epoch->level_age > (epoch->breed == BREED_CLASSIC ? 4 : 1) * patience;
+    const bool slow = epoch->breed == BREED_CLASSIC && epoch->noise <= epoch->tolerance;
+    return epoch->age - epoch->level_age > (slow ? 4 : 1) * patience;
 }
 
 // Whether most members have costs within `spread` of the best one's.
