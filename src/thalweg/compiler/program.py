@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from thalweg.compiler.cache import Cache, code_of
 from thalweg.compiler.errors import CompileError, FinalError
 from thalweg.compiler.ir.analysis import count_operations, data_buffers, scratch_layout
 from thalweg.compiler.ir.gradient import differentiate
@@ -20,9 +21,6 @@ from thalweg.compiler.limits import MAX_SCRATCH_ELEMENTS
 from thalweg.compiler.llvm import jit
 from thalweg.compiler.llvm.target import Target, host
 from thalweg.compiler.tracing import Signature, Traced, trace
-
-MAX_CACHED_COSTS = 32
-MAX_CACHED_BYTES = 2**28  # Of data, in all. The latest cost is kept whatever its size.
 
 
 @dataclass(frozen=True)
@@ -46,12 +44,12 @@ class Native:
 class _Compiled:
     """A traced cost, with its kernels and machine code as they are asked for. Solves share it."""
 
-    def __init__(self, traced: Traced, arguments: Callable[[Any], bool]) -> None:
+    def __init__(self, traced: Traced) -> None:
         self.traced = traced
-        self.has_arguments = arguments
         self.lock = threading.RLock()
         self.value = _checked(schedule(traced.graph, [traced.output], traced.raised))
         self.counts = count_operations(self.value)
+        self.natives: dict[tuple[Any, ...], Native] = {}  # Bound to the first data.
         self.code: dict[tuple[Any, ...], tuple[jit.MachineCode, int, int]] = {}
 
     @cached_property
@@ -76,11 +74,14 @@ def _checked(kernel: Kernel) -> Kernel:
 class Program:
     """Made by `build_program`. Safe to use from several threads."""
 
-    def __init__(self, compiled: _Compiled, batch: Sequence[np.ndarray]) -> None:
+    def __init__(
+        self, compiled: _Compiled, batch: Sequence[np.ndarray], data: dict[Buffer, np.ndarray]
+    ) -> None:
         self._compiled = compiled
         self._batch = batch
+        self._data = data  # What differs from the data that the cost was interpreted with.
         self._rows: dict[Any, np.ndarray] = {}
-        self._natives: dict[tuple[Any, ...], Native] = {}
+        self._natives = {} if batch or data else compiled.natives
         self.dtype = compiled.value.dtype
         self.inputs = compiled.traced.point.size
         self.outputs = compiled.traced.output.size
@@ -101,7 +102,7 @@ class Program:
     def data(self, buffer: Buffer) -> np.ndarray:
         """The contents of a "shared" buffer, or of a "problem" buffer for every problem, flat."""
         if buffer.source is None:
-            return buffer.values  # type: ignore[return-value]
+            return self._data.get(buffer, buffer.values)  # type: ignore[return-value]
         if buffer.source not in self._rows:
             position, half = buffer.source
             values = getattr(self._batch[position], half)
@@ -145,8 +146,7 @@ class Program:
         return jit.render(kernel, host(), jit.lane_count(kernel, host()))[0]
 
 
-_recent: list[tuple[Signature, _Compiled]] = []  # Latest last.
-_recent_lock = threading.Lock()
+_CACHE: Cache[_Compiled | CompileError] = Cache()
 
 
 def build_program(
@@ -167,16 +167,21 @@ def build_program(
     batch, args = [np.asarray(array) for array in batch], tuple(args)
     rows = tuple((array.shape[1:], array.dtype) for array in batch)
     signature = Signature(np.shape(x), None if names is None else tuple(names), rows, np.dtype(dtype), vector)
-    for known, compiled in reversed(_recent[:]):
-        if known == signature and compiled.has_arguments((fun, *args)) and compiled.traced.guards.hold():
-            return Program(compiled, batch)
-    traced = trace(fun, args, signature)
-    compiled = _Compiled(traced, traced.guards.snapshot((fun, *args)))
-    with _recent_lock:
-        _recent.append((signature, compiled))
-        while (
-            len(_recent) > MAX_CACHED_COSTS
-            or sum(c.traced.guards.bytes for _, c in _recent[:-1]) > MAX_CACHED_BYTES
-        ):
-            del _recent[0]
-    return Program(compiled, batch)
+    key = signature, code_of(fun)
+    outcome, data = _CACHE.find(key, (fun, *args), signature.dtype) or (_compile(key, fun, args), {})
+    if isinstance(outcome, CompileError):
+        raise CompileError(*outcome.args) from outcome.__cause__
+    return Program(outcome, batch, data)
+
+
+def _compile(
+    key: tuple[Signature, Any], fun: Callable[..., Any], args: tuple[Any, ...]
+) -> _Compiled | CompileError:
+    entry = trace(fun, args, key[0])
+    try:
+        if isinstance(entry.outcome, Traced):
+            entry.outcome = _Compiled(entry.outcome)
+    except CompileError as error:
+        entry.outcome = error
+    _CACHE.add(key, entry)
+    return entry.outcome

@@ -3,7 +3,7 @@
 import math
 import warnings
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,11 +12,11 @@ from thalweg.compiler.arrays.contents import Stored
 from thalweg.compiler.arrays.elements import DTYPES, Memory, dtype_kind
 from thalweg.compiler.arrays.trace import ACTIVE
 from thalweg.compiler.arrays.values import Array, Symbolic
+from thalweg.compiler.cache import Entry
 from thalweg.compiler.errors import CompileError, FinalError
 from thalweg.compiler.frontend.boundary import plain
 from thalweg.compiler.frontend.builtin_rules import strictness
 from thalweg.compiler.frontend.flow import Unreachable
-from thalweg.compiler.frontend.guards import Guards
 from thalweg.compiler.frontend.interpreter import Interpreter
 from thalweg.compiler.frontend.objects import Dict
 from thalweg.compiler.ir.graph import Graph
@@ -28,8 +28,7 @@ MAX_TRIPS_TO_UNROLL = 300
 MAX_DATA_TRIPS_TO_UNROLL = 10_000
 
 
-@dataclass(frozen=True)
-class Signature:
+class Signature(NamedTuple):
     """What a program depends on, besides the cost and what that reads."""
 
     shape: tuple[int, ...]
@@ -45,7 +44,6 @@ class Traced:
     point: Buffer
     output: Buffer
     raised: Node
-    guards: Guards
 
 
 def error_settings() -> tuple[str, bool]:
@@ -56,18 +54,28 @@ def error_settings() -> tuple[str, bool]:
     return strictness(np.geterr()), next(actions, "") == "error"  # type: ignore[arg-type]
 
 
-def trace(fun: Any, args: tuple[Any, ...], signature: Signature) -> Traced:
-    """Raises CompileError, and nothing else."""
+def trace(fun: Any, args: tuple[Any, ...], signature: Signature) -> Entry[Any]:
+    """The outcome is a `Traced` or a `CompileError`."""
     run = Interpreter(Graph(signature.dtype))
+    entry = _entry(run, fun, args, signature)
+    limit = MAX_DATA_TRIPS_TO_UNROLL if run.rolled_data else MAX_TRIPS_TO_UNROLL
+    if type(entry.outcome) is CompileError and 0 < run.rolled_trips <= limit:
+        run = Interpreter(Graph(signature.dtype))
+        run.unrolls_all = True
+        unrolled = _entry(run, fun, args, signature)
+        return unrolled if isinstance(unrolled.outcome, Traced) else entry
+    return entry
+
+
+def _entry(run: Interpreter, fun: Any, args: tuple[Any, ...], signature: Signature) -> Entry[Any]:
+    has_arguments = run.guards.snapshot((fun, *args))
     try:
-        return _attempt(run, fun, args, signature)
+        outcome: Traced | CompileError = _attempt(run, fun, args, signature)
     except CompileError as error:
-        limit = MAX_DATA_TRIPS_TO_UNROLL if run.rolled_data else MAX_TRIPS_TO_UNROLL
-        if isinstance(error, FinalError) or not 0 < run.rolled_trips <= limit:
-            raise
-    run = Interpreter(Graph(signature.dtype))
-    run.unrolls_all = True
-    return _attempt(run, fun, args, signature)
+        outcome = error
+    for key in run.inspected & run.prologue.admitted.keys():
+        run.prologue.admitted[key].is_inspected = True
+    return Entry(has_arguments, run.guards, run.prologue, outcome)
 
 
 def _attempt(run: Interpreter, fun: Any, args: tuple[Any, ...], signature: Signature) -> Traced:
@@ -105,7 +113,7 @@ def _interpret(run: Interpreter, fun: Any, args: tuple[Any, ...], signature: Sig
     for part in parts:
         part.source().write_to(Memory("f", [output]), offset=start)
         start += part.size
-    return Traced(graph, point, output, run.raised, run.guards)
+    return Traced(graph, point, output, run.raised)
 
 
 def _row(graph: Graph, position: int, shape: tuple[int, ...], dtype: np.dtype) -> Any:

@@ -120,8 +120,8 @@ def stored(array: Array) -> Array:
 
 def copy(array: Array, dtype: Any = None) -> Array:
     dtype = array.dtype if dtype is None else np.dtype(dtype)
-    if (values := array.known()) is not None:
-        return Array.of(values.astype(dtype, order="C"))
+    if is_known(array):
+        return current().call(np.array, array, dtype)
     source = array.source()
     content = source.content if type(source) is View and array.is_whole else source
     if dtype_kind(dtype) == array.kind and isinstance(content, (Items, Lazy, Stored)):
@@ -170,6 +170,8 @@ def as_array(value: Any) -> Array:
             return from_elements([element_of(item) for item in value], (len(value),), dtype)
         rows = [as_array(item) for item in value]
         return join([Array(row.storage, (1, *row.shape), (0, *row.strides), row.offset) for row in rows], 0)
+    if type(value) is np.ndarray:
+        current().inspected.add(id(value))
     if type(value) in (np.ndarray, range) or isinstance(value, NUMBERS):
         return Array.of(np.array(value, order="C"))
     return _from_table(value)

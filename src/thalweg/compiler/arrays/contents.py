@@ -16,7 +16,7 @@ from thalweg.compiler.arrays.elements import Element, Index, Memory, constant, d
 from thalweg.compiler.arrays.loops import Indices, Shape, contiguous_strides, for_each, position
 from thalweg.compiler.arrays.trace import current
 from thalweg.compiler.ir.graph import Region
-from thalweg.compiler.ir.nodes import Node
+from thalweg.compiler.ir.nodes import Buffer, Node
 
 CHEAP = 4  # An element that takes no more operations than this is recomputed at each use.
 MAX_LAZY_DEPTH = 30  # Keeps Python's stack short.
@@ -37,24 +37,30 @@ class Known(Content):
     varying = False
 
     def __init__(self, flat: np.ndarray, epoch: int = -1) -> None:
-        self.flat = flat
-        self.epoch = epoch  # In this epoch nothing else has seen `flat`, so it can be written in place.
-        self._memory: Memory | None = None
-        self._is_uniform = False
+        self.unseen = flat  # For uses that would be the same with other numbers.
+        self.is_inspected = False  # Whether the program may depend on which numbers they are.
+        self.epoch = epoch  # In this epoch nothing else has seen them, so they can be written in place.
+        self.buffers: list[Buffer] = []
+        self._is_uniform: bool | None = None
+
+    @property
+    def flat(self) -> np.ndarray:
+        self.is_inspected = True
+        return self.unseen
 
     def at(self, flat: Index) -> Element:
-        kind, values = dtype_kind(self.flat.dtype), self.flat
-        if not isinstance(flat, Node):
-            return constant(values[flat])
-        if self._memory is None and not self._is_uniform:
-            self._is_uniform = (
-                values[1:].tobytes() == values[:-1].tobytes() if values[0] == values[-1] else False
-            )
-            halves = [] if self._is_uniform else [values.real, values.imag] if kind == "c" else [values]
-            self._memory = Memory(kind, [current().graph.shared(half) for half in halves])
-        if self._is_uniform or flat.op == "const":
-            return constant(values[0 if self._is_uniform else flat.value])
-        return self._memory.load(flat)  # type: ignore[union-attr]
+        values = self.unseen
+        kind = dtype_kind(values.dtype)
+        if not isinstance(flat, Node) or flat.op == "const":
+            return constant(self.flat[getattr(flat, "value", flat)])
+        if self._is_uniform is None:
+            self._is_uniform = values[0] == values[-1] and values[1:].tobytes() == values[:-1].tobytes()
+        if self._is_uniform:
+            return constant(self.flat[0])
+        if not self.buffers:
+            halves = [values.real, values.imag] if kind == "c" else [self.flat if kind == "i" else values]
+            self.buffers = [current().graph.shared(half) for half in halves]
+        return Memory(kind, self.buffers).load(flat)
 
 
 class Items(Content):

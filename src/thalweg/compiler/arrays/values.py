@@ -90,7 +90,7 @@ class Storage(Mutable):
 
     def __init__(self, content: Content, size: int, dtype: np.dtype) -> None:
         super().__init__()
-        if size > MAX_ARRAY_ELEMENTS and not isinstance(content, Known):
+        if size > MAX_ARRAY_ELEMENTS:
             raise FinalError(f"makes an array of over {MAX_ARRAY_ELEMENTS:,} elements, which is the limit")
         self.size, self.dtype = size, dtype
         self.set(None, content)
@@ -137,12 +137,12 @@ class Array(Symbolic):
         strides = [stride * flat.strides[0] for stride in self.strides]
         return np.lib.stride_tricks.as_strided(flat[start:], self.shape, strides)
 
-    def known(self) -> np.ndarray | None:
+    def known(self, *, inspect: bool = True) -> np.ndarray | None:
         """The numbers, read-only, if they are known now."""
         content = self.storage.get()
         if not isinstance(content, Known) or isinstance(self.offset, Node):
             return None
-        values = self.over(content.flat)
+        values = self.over(content.flat if inspect else content.unseen)
         values.flags.writeable = False
         return values
 

@@ -9,11 +9,11 @@ import numpy as np
 from thalweg.compiler.arrays.building import NUMBERS
 from thalweg.compiler.arrays.contents import Known
 from thalweg.compiler.arrays.shaping import view_of
-from thalweg.compiler.arrays.trace import Mutable, Poison
+from thalweg.compiler.arrays.trace import Mutable, Poison, current
 from thalweg.compiler.arrays.values import Array, Symbolic
-from thalweg.compiler.errors import CompileError
 from thalweg.compiler.frontend.objects import Bound, Closure, Dict, List, Method, Record
 from thalweg.compiler.frontend.packed import Packed
+from thalweg.compiler.frontend.prologue import Arrays
 from thalweg.compiler.frontend.pure import is_pure, is_trusted
 
 ATOMS = (*NUMBERS, str, bytes, range, type(None), type(...), np.dtype, enum.Enum)
@@ -29,17 +29,20 @@ class Concretion:
 
     def __init__(self, run: Any) -> None:
         self.run = run
-        self.arrays: list[Array] = []
+        self.inputs: Arrays = {}
+        self.outputs: Arrays = {}
         self.has_outside_data = False
+        self._kept: list[np.ndarray] = []  # So that their ids stay theirs.
 
     def convert(self, value: Any) -> Any:
         if isinstance(value, ATOMS):
             return value
         if isinstance(value, Array):
-            known = value.known()
+            known = value.known(inspect=False)
             if known is None:
                 raise NotConcrete
-            self.arrays.append(value)
+            self.inputs[id(known)] = value.storage.get(), value
+            self._kept.append(known)
             return known
         if isinstance(value, (List, Dict)):
             state = value.get()
@@ -64,6 +67,11 @@ class Concretion:
             self.watch(value)
         return value
 
+    def inspect(self) -> None:
+        """Note that the arguments' numbers have shaped the program in a way that can't be repeated."""
+        for content, _ in self.inputs.values():
+            content.is_inspected = True
+
     def watch(self, value: Any) -> None:
         if not isinstance(value, (*ATOMS, type(np))):
             self.has_outside_data = True
@@ -72,7 +80,9 @@ class Concretion:
     def adopt(self, value: Any) -> Any:
         """A result as one of the cost's own values."""
         if type(value) is np.ndarray:
-            return self._adopt_array(value)
+            array = self._adopt_array(value)
+            self.outputs[id(value)] = array.storage.get(), array
+            return array
         if type(value) is list:
             return List(tuple(map(self.adopt, value)))
         if type(value) is dict:
@@ -82,8 +92,8 @@ class Concretion:
         return value
 
     def _adopt_array(self, values: np.ndarray) -> Array:
-        for array in self.arrays if values.base is not None else ():
-            flat = array.storage.get().flat
+        for content, array in self.inputs.values() if values.base is not None else ():
+            flat = content.unseen
             if np.may_share_memory(values, flat):
                 if values.dtype == flat.dtype:
                     return view_of(array, flat, values)
@@ -110,6 +120,4 @@ def plain(value: Any) -> Any:
         return type(value)([item if isinstance(item, ATOMS) else plain(item) for item in value])
     if type(value) is dict:
         return {key: plain(item) for key, item in value.items()}
-    if isinstance(value, Poison):
-        raise CompileError(value.reason)
-    return value
+    return current().admit(value)  # type: ignore[attr-defined]

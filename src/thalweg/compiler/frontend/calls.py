@@ -23,6 +23,7 @@ from thalweg.compiler.frontend import containers, tables
 from thalweg.compiler.frontend.attributes import special_method
 from thalweg.compiler.frontend.boundary import Concretion, NotConcrete, plain
 from thalweg.compiler.frontend.objects import Bound, Closure, Instance, List, Method
+from thalweg.compiler.frontend.prologue import Call
 from thalweg.compiler.frontend.pure import (
     TRUSTED_PACKAGES,
     is_library_code,
@@ -34,6 +35,12 @@ from thalweg.compiler.frontend.source import definition
 
 # What the interpreter does itself. Each takes the run first, and may return NotImplemented.
 INTRINSICS: dict[Any, Callable[..., Any]] = {}
+
+
+_NAMED_TUPLE_METHODS = (
+    "namedtuple.<locals>._replace",
+    "namedtuple.<locals>._asdict",
+)  # They only move items.
 
 
 def intrinsic(*functions: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
@@ -67,6 +74,8 @@ def call(run: Any, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any])
 def call_real(run: Any, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Call something that is neither the interpreter's own nor an intrinsic."""
     rule = find_rule(function)
+    if isinstance(function, FunctionType) and function.__code__.co_qualname in _NAMED_TUPLE_METHODS:
+        return Concretion(run).adopt(function(*args, **kwargs))
     inner = function.__func__ if isinstance(function, MethodType) else function
     if rule is None and isinstance(inner, FunctionType) and not is_library_code(inner):
         receiver = (function.__self__,) if inner is not function else ()
@@ -106,7 +115,7 @@ def _refusal(function: Any) -> CompileError:
 
 
 def closure_of(run: Any, function: FunctionType) -> Closure:
-    run.guards.watch(("function", id(function)), lambda: function)
+    run.guards.watch_function(function)
     node = definition(function.__code__, function.__globals__)
     return Closure(node, function, None, function.__defaults__ or (), function.__kwdefaults__ or {})
 
@@ -122,23 +131,31 @@ def _call_on_data(run: Any, function: Any, args: tuple[Any, ...], kwargs: dict[s
         return MISSING
     if not isinstance(function, (type, np.ufunc)):
         concretion.watch(getattr(function, "__self__", None if inspect.isroutine(function) else function))
+    errors: Any = "raise" if run.strict else "ignore"
     try:
-        with np.errstate(all="raise" if run.strict else "ignore"):
+        with np.errstate(all=errors):
             result = function(*real_args, **real_kwargs)
     except FloatingPointError:
+        concretion.inspect()
         raise CompileError(
             "meets a floating-point error in its data, where NumPy may be set to raise"
         ) from None
     except Exception as error:
+        concretion.inspect()
         if "read-only" in str(error):
             return MISSING
         run.last_error = error
         run.throw(run.graph.true, type(error))
     if isinstance(result, Iterator):
+        concretion.inspect()
         return containers.OneShot(
             functools.partial(containers.stream_of, run, run.listed(result, concretion))
         )
-    return concretion.adopt(result)
+    adopted = concretion.adopt(result)
+    run.prologue.record(
+        Call(function, real_args, real_kwargs, errors, concretion.inputs, result, concretion.outputs)
+    )
+    return adopted
 
 
 def apply_rule(run: Any, rule: Rule, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

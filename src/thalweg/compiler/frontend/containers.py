@@ -176,7 +176,10 @@ def extend(run: Any, target: Any, values: Any) -> None:
 
 def key_of(run: Any, value: Any) -> Any:
     try:
-        return value if isinstance(value, ATOMS) else Concretion(run).convert(value)
+        concretion = Concretion(run)
+        key = concretion.convert(value)
+        concretion.inspect()
+        return key
     except NotConcrete:
         raise CompileError("uses a key or a slice that varies, where a fixed one is needed") from None
 

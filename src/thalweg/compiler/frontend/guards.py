@@ -1,6 +1,8 @@
-"""A record of everything outside itself that a cost has read, so that a later solve can skip interpreting it."""
+"""A record of all that a cost has read from outside itself, so that a later solve needn't interpret it."""
 
 import functools
+import itertools
+import operator
 import sys
 from collections.abc import Callable
 from types import FunctionType, MethodType, ModuleType
@@ -8,16 +10,23 @@ from typing import Any
 
 import numpy as np
 
-Check = Callable[[Any], bool]
+from thalweg.compiler.frontend.pure import is_library_code
+
+# By the id of an array of reals that was read: the one in its place now, or None if their numbers are equal.
+Substitutes = dict[int, np.ndarray | None]
+Check = Callable[[Any, Substitutes], bool]
 
 MAX_DEPTH = 12
 _ATOMS = frozenset((bool, int, str, bytes, type(None), range))
 _NUMBERS = frozenset((float, int, np.float64))
+_COMPARED_BY_VALUE = (list, tuple, dict, set, frozenset, MethodType, functools.partial, np.ndarray, slice)
 
 
 class Guards:
     def __init__(self) -> None:
         self._checks: dict[Any, tuple[Callable[[], Any], Check]] = {}
+        self._arrays: list[np.ndarray] = []  # Kept alive, so that their ids stay theirs.
+        self._functions: set[FunctionType] = set()
         self.bytes = 0  # Of the copies that are kept.
 
     def watch(self, key: Any, read: Callable[[], Any], *, inside: bool = False) -> Any:
@@ -27,10 +36,15 @@ class Guards:
             self._checks[key] = read, self.snapshot(value, inside)
         return value
 
-    def hold(self) -> bool:
-        """Whether every value would still be read as it was."""
+    def watch_function(self, function: FunctionType) -> None:
+        """Check its code, defaults and closure, unless they are part of something that is checked already."""
+        if function not in self._functions:
+            self.watch(function, lambda: function)
+
+    def hold(self, substitutes: Substitutes) -> bool:
+        """Whether every value would be read as it was, but for the arrays that this puts in `substitutes`."""
         try:
-            return all(check(read()) for read, check in self._checks.values())
+            return all(check(read(), substitutes) for read, check in self._checks.values())
         except (LookupError, AttributeError, ValueError):
             return False
 
@@ -38,39 +52,65 @@ class Guards:
         """A test of whether something equals what `value` is now."""
         kind = type(value)
         if kind in _ATOMS:
-            return lambda new: type(new) is kind and new == value
+            return lambda new, _: type(new) is kind and new == value
         if isinstance(value, (float, complex, np.generic)):
             text = repr(value)  # It tells the zeros apart, and NaN equals itself.
-            return lambda new: new is value or (type(new) is kind and repr(new) == text)
+            return lambda new, _: new is value or (type(new) is kind and repr(new) == text)
         if depth > MAX_DEPTH:
-            return lambda new: False
-        if isinstance(value, np.ndarray) and not value.dtype.hasobject and kind is np.ndarray:
-            layout, content = (kind, value.shape, value.dtype), value.tobytes()
-            self.bytes += len(content)
-            return lambda new: (
-                type(new) is kind and (kind, new.shape, new.dtype) == layout and new.tobytes() == content
-            )
+            return lambda new, _: False
+        if kind is np.ndarray and not value.dtype.hasobject:
+            return self._snapshot_array(value, may_change=not inside and value.dtype.kind in "fc")
         parts = _parts_of(kind, value, inside)
-        if parts is None:
-            return lambda new: new is value
-        same_object = not isinstance(value, _COMPARED_BY_VALUE) and not _is_pandas(kind)
-        check = self._snapshot_all(parts(value), inside, depth + 1)
-        return lambda new: (new is value if same_object else type(new) is kind) and check(parts(new))
+        if parts is None or (kind is FunctionType and value in self._functions):
+            return lambda new, _: new is value
+        if kind is FunctionType:
+            self._functions.add(value)
+        is_pandas = _is_pandas(kind)
+        check = self._snapshot_all(parts(value), inside or is_pandas, depth + 1)
+        if is_pandas or isinstance(value, _COMPARED_BY_VALUE):
+            return lambda new, found: type(new) is kind and check(parts(new), found)
+        if kind is FunctionType:
+            return lambda new, found: _is_like(new, value) and check(parts(new), found)
+        return lambda new, found: new is value and check(parts(new), found)
+
+    def _snapshot_array(self, array: np.ndarray, may_change: bool) -> Check:
+        shape, dtype, content = array.shape, array.dtype, array.tobytes()
+        self.bytes += len(content)
+        self._arrays.append(array)
+
+        def check(new: Any, substitutes: Substitutes) -> bool:
+            if type(new) is not np.ndarray or new.shape != shape or new.dtype != dtype:
+                return False
+            substitute = None if new.tobytes() == content else new
+            return (may_change or substitute is None) and substitutes.setdefault(
+                id(array), substitute
+            ) is substitute
+
+        return check
 
     def _snapshot_all(self, values: list[Any], inside: bool, depth: int) -> Check:
         if len(values) > 8 and {*map(type, values)} <= _NUMBERS:
             self.bytes += 8 * len(values)
             kinds = list(map(type, values))
-            return lambda new: list(map(type, new)) == kinds and new == values
+            return lambda new, _: list(map(type, new)) == kinds and new == values
         checks = [self.snapshot(value, inside, depth) for value in values]
-        return lambda new: len(new) == len(checks) and all(map(_passes, checks, new))
+
+        def check_all(new: list[Any], substitutes: Substitutes) -> bool:
+            return len(new) == len(checks) and all(
+                map(operator.call, checks, new, itertools.repeat(substitutes))
+            )
+
+        return check_all
 
 
-def _passes(check: Check, value: Any) -> bool:
-    return check(value)
-
-
-_COMPARED_BY_VALUE = (list, tuple, dict, set, frozenset, MethodType, functools.partial, np.ndarray, slice)
+def _is_like(new: Any, function: FunctionType) -> bool:
+    """A lambda or an inner function is a new object each time that its line runs."""
+    return new is function or (
+        type(new) is FunctionType
+        and new.__globals__ is function.__globals__
+        and not vars(new)
+        and not vars(function)
+    )
 
 
 def _is_pandas(kind: type) -> bool:
@@ -87,7 +127,7 @@ def _parts_of(kind: type, value: Any, inside: bool) -> Callable[[Any], list[Any]
     if kind is MethodType:
         return lambda method: [method.__func__, method.__self__]
     if kind is FunctionType:
-        return lambda function: [function.__code__, function.__defaults__, function.__kwdefaults__]
+        return None if is_library_code(value) else _function_parts
     if isinstance(value, functools.partial):
         return lambda partial: [partial.func, partial.args, partial.keywords]
     if isinstance(value, np.ndarray):
@@ -99,6 +139,16 @@ def _parts_of(kind: type, value: Any, inside: bool) -> Callable[[Any], list[Any]
     if inside and hasattr(value, "__dict__") and not isinstance(value, (type, ModuleType)):
         return _attributes
     return None
+
+
+def _function_parts(function: FunctionType) -> list[Any]:
+    parts = [function.__code__, function.__defaults__, function.__kwdefaults__]
+    for cell in function.__closure__ or ():
+        try:
+            parts.append(cell.cell_contents)
+        except ValueError:  # The variable isn't set yet.
+            parts.append(cell)
+    return parts
 
 
 def _attributes(value: Any) -> list[Any]:

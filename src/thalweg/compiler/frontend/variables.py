@@ -23,6 +23,7 @@ from thalweg.compiler.frontend.flow import Flow
 from thalweg.compiler.frontend.guards import Guards
 from thalweg.compiler.frontend.loops import Stream
 from thalweg.compiler.frontend.objects import Dict, Frame, List, Sometimes
+from thalweg.compiler.frontend.prologue import Prologue
 from thalweg.compiler.ir.graph import Graph
 from thalweg.compiler.ir.nodes import Node
 from thalweg.compiler.limits import MAX_STEPS
@@ -33,6 +34,7 @@ class Variables(Flow):
         super().__init__(graph)
         self.frame: Frame = None  # type: ignore[assignment]
         self.guards = Guards()
+        self.prologue = Prologue()
         self.location: tuple[str, int] | None = None  # In the user's code.
         self.steps = 0
         self.tables: dict[int, Any] = {}  # For lists that a varying index has been applied to.
@@ -43,7 +45,9 @@ class Variables(Flow):
         if type(value) is not np.ndarray:
             return self.checked(value)
         if id(value) not in self._admitted:
-            array = Array.holding(Known(np.ascontiguousarray(value).reshape(-1)), value.shape, value.dtype)
+            content = Known(np.ascontiguousarray(value).reshape(-1))
+            self.prologue.admit(value, content)
+            array = Array.holding(content, value.shape, value.dtype)
             self.journal.pop()  # It was there all along, so no branch or trial pass undoes it.
             array.storage.frozen, array.storage.born = True, 0
             self._admitted[id(value)] = value, array
@@ -109,7 +113,7 @@ class Variables(Flow):
         function = self.frame.function
         if name in function.__code__.co_freevars:
             cell = function.__closure__[function.__code__.co_freevars.index(name)]  # type: ignore[index]
-            return self.admit(self.guards.watch(("cell", id(cell)), lambda: cell.cell_contents))
+            return self.admit(cell.cell_contents)
         names, builtins = function.__globals__, function.__builtins__  # type: ignore[attr-defined]
         value = self.guards.watch((id(names), name), lambda: names.get(name, builtins.get(name, MISSING)))
         if value is MISSING:
