@@ -44,11 +44,14 @@ class Native:
 class _Compiled:
     """A traced cost, with its kernels and machine code as they are asked for. Solves share it."""
 
-    def __init__(self, traced: Traced) -> None:
+    def __init__(self, traced: Traced, guarded_bytes: int) -> None:
         self.traced = traced
         self.lock = threading.RLock()
         self.value = _checked(schedule(traced.graph, [traced.output], traced.raised))
         self.counts = count_operations(self.value)
+        self.scratch_elements = _scratch_elements(self.value)
+        shared = [buffer.values for buffer in self.value.buffers if buffer.values is not None]
+        self.data_bytes = guarded_bytes + sum(values.nbytes for values in shared)
         self.natives: dict[tuple[Any, ...], Native] = {}  # Bound to the first data.
         self.code: dict[tuple[Any, ...], tuple[jit.MachineCode, int, int]] = {}
 
@@ -63,8 +66,12 @@ class _Compiled:
             return error
 
 
+def _scratch_elements(kernel: Kernel) -> int:
+    return scratch_layout(kernel, lambda buffer: buffer.size)[1]
+
+
 def _checked(kernel: Kernel) -> Kernel:
-    if scratch_layout(kernel, lambda buffer: buffer.size)[1] > MAX_SCRATCH_ELEMENTS:
+    if _scratch_elements(kernel) > MAX_SCRATCH_ELEMENTS:
         raise FinalError(
             f"needs over {MAX_SCRATCH_ELEMENTS:,} numbers of working storage, which is the limit"
         )
@@ -86,6 +93,8 @@ class Program:
         self.inputs = compiled.traced.point.size
         self.outputs = compiled.traced.output.size
         self.counts = compiled.counts
+        self.scratch_elements = compiled.scratch_elements  # For the value at one point.
+        self.data_bytes = compiled.data_bytes  # Of the copies of the user's data.
 
     @property
     def differentiable(self) -> bool:
@@ -180,7 +189,7 @@ def _compile(
     entry = trace(fun, args, key[0])
     try:
         if isinstance(entry.outcome, Traced):
-            entry.outcome = _Compiled(entry.outcome)
+            entry.outcome = _Compiled(entry.outcome, entry.guards.bytes)
     except CompileError as error:
         entry.outcome = error
     _CACHE.add(key, entry)

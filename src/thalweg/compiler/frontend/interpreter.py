@@ -35,11 +35,11 @@ class Interpreter(Statements):
         return functools.partial(self.call, found) if isinstance(found, Method) else found
 
     def enter(self, closure: Closure, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        names, outer, yields = scope_of(closure.node)
+        names, yields = scope_of(closure.node)
         variables = self._bind_arguments(closure, args, kwargs)
 
         def run(take: Any = None) -> Any:
-            frame = Frame(closure.function, closure.frame, names, outer)
+            frame = Frame(closure.function, closure.frame, names)
             for name, value in variables.items():
                 frame.set(name, value)
             frame.targets = {"yield": take}

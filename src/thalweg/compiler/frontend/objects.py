@@ -14,16 +14,9 @@ from thalweg.compiler.ir.nodes import Node
 class Frame(Mutable):
     """The variables of one call. `function` is the real function whose text this is part of."""
 
-    def __init__(
-        self,
-        function: FunctionType,
-        parent: Frame | None,
-        names: frozenset[str],
-        outer: frozenset[str] = frozenset(),
-    ) -> None:
+    def __init__(self, function: FunctionType, parent: Frame | None, names: frozenset[str]) -> None:
         super().__init__()
-        self.function, self.parent = function, parent
-        self.names, self.outer = names, outer
+        self.function, self.parent, self.names = function, parent, names
         self.is_comprehension = False
         self.finished = False
         self.captured = False  # A closure may read it after it has finished.
