@@ -5,7 +5,6 @@ from typing import Any
 
 import click
 
-import thalweg
 from thalweg.cli.problem_file import Misuse, from_file, load_problem, parse_bounds, parse_numbers
 from thalweg.cli.solving import OUTPUT, run, shared_flags
 
@@ -25,6 +24,7 @@ from thalweg.cli.solving import OUTPUT, run, shared_flags
 @click.option("--target", type=float, help="Stop at this cost or below.")
 @click.option("--seed", type=int)
 @click.option("--checkpoint", type=OUTPUT, help="Save the run here as it goes, and resume from here.")
+@click.option("--dry-run", is_flag=True, help="Show the plan and its predictions, and don't solve.")
 def search(problem: str, x0: str | None, checkpoint: Path | None, **flags: Any) -> None:
     """Search within bounds for the global minimum of a cost.
 
@@ -38,6 +38,11 @@ def search(problem: str, x0: str | None, checkpoint: Path | None, **flags: Any) 
     """
 
     def solve(arguments: dict[str, Any]) -> Any:
+        from thalweg.problem.options import RunOptions
+        from thalweg.solvers import driver
+        from thalweg.solvers.job import Job
+        from thalweg.solvers.search import prepare
+
         fun, names = load_problem(problem)
         bounds = (
             parse_bounds(flags["bounds"], flags["dimension"])
@@ -48,17 +53,18 @@ def search(problem: str, x0: str | None, checkpoint: Path | None, **flags: Any) 
             raise Misuse(
                 "A search needs bounds: set `bounds` in the file, or give --bounds LOW:HIGH,LOW:HIGH."
             )
-        return thalweg.search(
+        what = {name: flags[name] for name in ("strategy", "population", "polish", "target", "seed")}
+        what |= {name: from_file(names, name, ()) for name in ("args", "constraints")}
+        solver, cost = prepare(
             fun,
             bounds,
-            args=from_file(names, "args", ()),
             x0=from_file(names, "x0") if x0 is None else parse_numbers("--x0", x0),
-            constraints=from_file(names, "constraints", ()),
             integrality=from_file(names, "integrality"),
             agree=flags["agree"] or None,
-            checkpoint=checkpoint,
-            **{name: flags[name] for name in ("strategy", "population", "polish", "target", "seed")},
-            **arguments,
+            dtype=arguments.pop("dtype"),
+            **what,
         )
+        options = RunOptions(checkpoint=checkpoint, **arguments)
+        return Job(solver, cost, options).plan if flags["dry_run"] else driver.solve(solver, cost, options)
 
     run(solve, flags)

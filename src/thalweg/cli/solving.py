@@ -14,6 +14,7 @@ import click
 
 from thalweg.cli.problem_file import Misuse, user_traceback
 from thalweg.compiler.errors import CompileError
+from thalweg.costs.plan import Plan, plan_document
 
 OUTPUT = click.Path(dir_okay=False, path_type=Path)
 
@@ -121,7 +122,9 @@ def run(solve: Callable[[dict[str, Any]], Any], flags: dict[str, Any]) -> None:
         if flags["as_json"]:
             stack.enter_context(_prints_to_stderr())
         result, code = _outcome(lambda: solve(arguments))
-    if result is not None:
+    if isinstance(result, Plan):
+        click.echo(json.dumps(plan_document(result)) if flags["as_json"] else result)
+    elif result is not None:
         _report(result, code, flags)
     sys.exit(code)
 

@@ -16,7 +16,7 @@ from collections.abc import Callable, Collection
 from concurrent import futures
 from typing import Any
 
-from thalweg.costs.planner import usable_cores
+from thalweg.costs.profile import usable_cores
 from thalweg.objectives.pickling import pickle_for_workers
 
 # In a worker: the shared objects of the latest solves, of which several may be running at once.

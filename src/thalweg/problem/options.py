@@ -98,6 +98,7 @@ class RunOptions:
     callback: Callable[[Any], Any] | None = None
     progress: bool | str = "auto"
     checkpoint: Any = None
+    team_size: int = 0  # Calibration sets this, to time a device with each size of work-group.
 
     def __post_init__(self) -> None:
         self.max_evaluations = limit("max_evaluations", self.max_evaluations)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from thalweg.compiler.errors import CompileError
-from thalweg.costs.planner import Workload, make_plan
+from thalweg.costs.planner import make_plan
 from thalweg.devices.cpu import CpuRunner
 from thalweg.devices.runner import Programs, Raised, Runner
 from thalweg.engine.host import Host, Requests
@@ -17,6 +17,7 @@ from thalweg.objectives.kernel import Kernel
 from thalweg.objectives.python import PythonEvaluator
 from thalweg.objectives.stepping import EvaluatorRunner
 from thalweg.problem.options import RunOptions, function
+from thalweg.solvers.forecast import forecast
 from thalweg.solvers.solver import Solver
 
 if TYPE_CHECKING:
@@ -91,15 +92,9 @@ class Job:
             "given" if cost.jac is not None else "exact" if program and program.differentiable else None
         )
         self.stepper = make_stepper(solver, cost, options, gradient is not None)
-        workload = Workload(
-            solver.name,
-            cost.example.size,
-            solver.width,
-            options.problems,
-            self.stepper.record_bytes,
-            program.counts if program else None,
-        )
-        self.plan = make_plan(workload, device, options.workers if type(options.workers) is int else None)
+        work = forecast(solver, cost, options.problems, self.stepper, program, gradient is not None)
+        self.plan = make_plan(work, device, options.workers if type(options.workers) is int else None)
+        self.plan.team_size = options.team_size or self.plan.team_size
         self.plan.gradient = gradient or "finite differences"
         self.plan.reason = self._reason
         self.plan.notes += self._notes

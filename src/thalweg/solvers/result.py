@@ -61,7 +61,7 @@ class Result:
 
     def __repr__(self) -> str:
         lines = self._batch_lines() if self.plan.problems is not None else self._lone_lines()
-        lines["plan"] = str(self.plan)
+        lines["plan"] = self.plan._summary()
         if self.seed is not None:
             lines["seed"] = str(self.seed)
         return "\n".join(f"{name:>8}: " + text.replace("\n", "\n" + " " * 10) for name, text in lines.items())

@@ -2,12 +2,11 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import fields
 from typing import Any, TypeVar
 
 import numpy as np
 
-from thalweg.costs.plan import Plan
+from thalweg.costs.plan import plan_document, read_plan
 from thalweg.engine.status import Status
 from thalweg.solvers.inverse_hessian import InverseHessian
 from thalweg.storage import StrPath, load_document, save_document
@@ -54,7 +53,7 @@ def result_document(result: dict[str, Any]) -> dict[str, Any]:
     document = {name: result[name] for name in (*_REALS, *_PER_PROBLEM, "seed", "compiled")}
     document["dtype"] = _array(next(iter(x.values())) if isinstance(x, dict) else x).dtype.name
     document["status"] = [Status(s).name for s in status] if np.ndim(status) else Status(status).name
-    document["plan"] = vars(result["plan"])
+    document["plan"] = plan_document(result["plan"])
     document["history"] = None if history is None else vars(history)
     document["hess_inv"] = None if hess_inv is None else hess_inv._to_fields()
     return _plain(document)
@@ -81,10 +80,7 @@ def _read(document: dict[str, Any], history_type: Callable[..., Any]) -> dict[st
         result["status"] = Status[status]
     else:
         result["status"] = np.array([Status[name] for name in status], np.int64)
-    plan = {
-        field.name: document["plan"][field.name] for field in fields(Plan) if field.name in document["plan"]
-    }
-    result["plan"] = Plan(**{name: _tuples(value) for name, value in plan.items()})
+    result["plan"] = read_plan(document["plan"])
     if history is not None:
         kinds = {"evaluations": np.int64, "cost": dtype, "restart": np.int64, "restart_cost": dtype}
         result["history"] = history_type(
@@ -100,10 +96,6 @@ def _read(document: dict[str, Any], history_type: Callable[..., Any]) -> dict[st
 
 def _is_lone(value: Any) -> bool:
     return isinstance(value, np.ndarray) and value.ndim == 0
-
-
-def _tuples(value: Any) -> Any:
-    return tuple(map(_tuples, value)) if isinstance(value, list) else value
 
 
 def load_result(

@@ -1,0 +1,36 @@
+"""thalweg calibrate"""
+
+import click
+
+
+@click.command()
+def calibrate() -> None:
+    """Time this machine, so that runs are planned for it.
+
+    It takes under 30 seconds, and is best run while nothing else is. Without it, runs are planned by
+    built-in models, and device="auto" never leaves the CPU.
+    """
+    from thalweg.costs.profile import profile_path, save_profile, this_machine
+    from thalweg.costs.workload import OPERATIONS
+    from thalweg.solvers.calibration import calibrate as measure
+
+    path = profile_path()
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        click.echo(f"Measuring {this_machine()} ...")
+        profile = measure(click.echo)
+        save_profile(profile, path)
+    except OSError as error:
+        raise click.ClickException(f"{error}. THALWEG_CACHE_DIR names another folder.") from None
+    times = (
+        f"{kind} {1e9 * seconds:.2g}" for kind, seconds in zip(OPERATIONS, profile.operations, strict=True)
+    )
+    click.echo(f"cpu: nanoseconds for an operation at one point: {', '.join(times)}")
+    for device in profile.devices:
+        speed = device.coefficients[2]
+        pace = f"{1 / speed:.3g} times one core" if speed else "too quick to measure beside its overheads"
+        click.echo(
+            f"{device.spec} ({device.name}), {device.mode}, groups of {device.team_size}: "
+            f"{pace}, after {device.start_seconds + device.build_seconds:.1f} s to start and build"
+        )
+    click.echo(f"Saved {path}")
