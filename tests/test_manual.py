@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import thalweg
@@ -51,7 +52,7 @@ def test_links_lead_somewhere(page):
 @pytest.mark.parametrize("name", sorted(set(thalweg.__all__) - {"Kernel"}))
 def test_a_docstrings_example_holds(name):
     runner = doctest.DocTestRunner()
-    for test in doctest.DocTestFinder().find(getattr(thalweg, name), globs={"thalweg": thalweg}):
+    for test in doctest.DocTestFinder().find(getattr(thalweg, name), globs={"thalweg": thalweg, "np": np}):
         runner.run(test)
     assert runner.failures == 0
 
