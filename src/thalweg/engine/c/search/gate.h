@@ -1,43 +1,139 @@
-// The one place between a search's proposals and the cost.
+// The one place between a search's proposals and the cost. With constraints, candidates are repaired here, and only
+// the feasible go on.
 #ifndef THALWEG_SEARCH_GATE_H
 #define THALWEG_SEARCH_GATE_H
 
+#include "../constraints/sieve.h"
 #include "../ledger.h"
-#include "space.h"
+
+// A device builds for one solve, and so can leave out what that doesn't need.
+#ifdef THALWEG_UNCONSTRAINED
+#define CONSTRAINED(settings) false
+#else
+#define CONSTRAINED(settings) ((settings)->active)
+#endif
 
 typedef enum {
     FOR_SAMPLE,      // A first population, spread over the box.
-    FOR_TRIALS,      // Row k competes with row k of `parents`.
-    FOR_POLISH,      // Steps and finite differences of L-BFGS, which must not be moved.
-    FOR_INSPECTION,  // Copies of a feasible point, and points near it.
+    FOR_TRIALS,      // A generation, or probes of one.
+    FOR_POLISH,      // Steps and finite differences of L-BFGS, which is used only without constraints.
+    FOR_INSPECTION,  // GATE_COPIES copies of a feasible point, which must stay equal, and points near it.
+    FOR_DESCENT,     // One point, which the constrained polish moves downhill.
 } Purpose;
 
-// Candidates on their way to the cost.
+#define GATE_COPIES 3
+
+// Candidates on their way to the cost. One that is dropped gets an infinite cost.
 typedef struct {
     whole purpose;
     Request request;    // For costs or gradients, at points in the user's coordinates.
     offset violations;  // real[count]: 0 for a feasible point
-    offset parents;     // real[count][free], in the search's coordinates
 } Candidates;
 
 typedef struct {
     whole active;  // Whether there are constraints.
+    Constraints constraints;
 } GateSettings;
 
+typedef enum {
+    GATE_OPEN,
+    GATE_THINK,
+    GATE_BEGIN,
+    GATE_REPAIR,
+    GATE_COLLECT,
+    GATE_SHUT,
+} GateStage;
+
 typedef struct {
-    whole asked;
-    whole moved;  // Whether any point of the candidates was changed.
+    whole stage;
+    whole moved;  // Whether any point of the candidates may have been changed.
 } GateState;
 
-DEVICE_FN void gate_open(GateState *gate) { gate->asked = gate->moved = 0; }
+DEVICE_FN void gate_open(GateState *gate) { gate->stage = gate->moved = 0; }
 
-// Either ask the ledger for something and return true, to be called again with the answers; or return false,
-// once every candidate has a value and a violation. `key` is for random_stream, with uses from 100 up.
-DEVICE_FN bool gate_step(Team team, const Rules *rules, const SearchSpace *space, const GateSettings *settings,
-                         GateState *gate, const Candidates *candidates, bits64 key, Ledger *ledger) {
-    if (gate->asked) return false;
-    gate->asked = true;
-    ledger_ask(ledger, candidates->request);
+// What the constrained polish wants evaluated.
+DEVICE_FN Request gate_descent_request(Team team, const Constraints *c) {
+    const SqpSettings *s = &c->sqp;
+    const offset gradient = s->x + 2 * c->rows.size * (whole)sizeof(real);
+    const Request request = {s->exact ? ASK_GRADIENT : ASK_COST, ARRAY(SqpState, s->state)->count, s->points, s->costs,
+                             gradient};
+    return request;
+}
+
+// The depths are empirical. A sample is spread through the feasible set, and later points stay ever nearer its edge.
+DEVICE_FN Lot gate_lot(const Constraints *c, const Candidates *candidates, const Request *request, bits64 key) {
+    const whole purpose = candidates->purpose;
+    Lot lot;
+    lot.count = request->count;
+    lot.points = request->points;
+    lot.violations = purpose == FOR_DESCENT ? c->sqp.violations : candidates->violations;
+    lot.depth = purpose == FOR_SAMPLE ? 1 : purpose == FOR_TRIALS ? (wide)0.2f : (wide)0.01f;
+    lot.sample = purpose == FOR_SAMPLE;
+    lot.copies = purpose == FOR_INSPECTION ? GATE_COPIES : 0;
+    lot.key = key;
+    return lot;
+}
+
+// Let the constrained polish go on. At its end the candidate is moved to the result.
+DEVICE_FN void gate_descend(Team team, const Constraints *c, const Request *request, bool first, const Ledger *ledger) {
+    const Sqp p = sqp_open(team, &c->rows, &c->sqp, &c->quadratic, c->points, c->answers);
+    if (first) {
+        p.state->phase = SQP_BEGIN;
+        point_copy(p.points, ARRAY(real, request->points), p.n);
+    }
+    sqp_advance(team, &p, &c->repair, ledger);
+    if (p.state->phase != SQP_DONE) return;
+    point_copy(ARRAY(real, request->points), p.x, p.n);
+    ARRAY(real, request->values)[0] = (real)p.state->cost;
+}
+
+// One stage of the way through. It may ask the ledger for something, and returns the stage that follows.
+DEVICE_FN whole gate_act(Team team, const Constraints *c, whole stage, const Candidates *candidates, bits64 key,
+                         Ledger *ledger) {
+    const bool descending = candidates->purpose == FOR_DESCENT;
+    if (descending && stage <= GATE_THINK) {
+        if (LEADER) gate_descend(team, c, &candidates->request, stage == GATE_OPEN, ledger);
+        SYNC();
+        GLOBAL const SqpState *state = ARRAY(SqpState, c->sqp.state);
+        if (state->phase == SQP_DONE) return GATE_SHUT;
+        if (state->phase < SQP_LINEARISED) return GATE_BEGIN;
+        sieve_ask_constraints(c, ledger, state->count);
+        return GATE_THINK;
+    }
+    Request request = descending ? gate_descent_request(team, c) : candidates->request;
+    const Lot lot = gate_lot(c, candidates, &request, key);
+    if (stage <= GATE_BEGIN) {
+        sieve_open(team, c);
+        return GATE_REPAIR;
+    }
+    if (stage == GATE_COLLECT) {
+        sieve_scatter(team, &lot, ARRAY(real, request.values));
+        return descending ? GATE_THINK : GATE_SHUT;
+    }
+    const whole wanted = sieve_repair(team, c, &lot);
+    if (wanted > 0) {
+        sieve_ask_constraints(c, ledger, wanted);
+        return GATE_REPAIR;
+    }
+    request.count = sieve_gather(team, c, &lot, ledger);
+    request.points = c->points;
+    if (request.count > 0) ledger_ask(ledger, request);
+    return GATE_COLLECT;
+}
+
+// Either take a step, which may ask the ledger for something, and return true, to be called again with any answers;
+// or return false, once every candidate has a value and a violation. The caller syncs the team between calls.
+// `key` is for random_stream, with uses from 100 up.
+DEVICE_FN bool gate_step(Team team, const GateSettings *settings, GateState *gate, const Candidates *candidates,
+                         bits64 key, Ledger *ledger) {
+    if (gate->stage == GATE_SHUT) return false;
+    if (CONSTRAINED(settings)) {
+        gate->stage = gate_act(team, &settings->constraints, gate->stage, candidates, key, ledger);
+        gate->moved = true;
+    } else {
+        gate->stage = GATE_SHUT;
+        ledger_ask(ledger, candidates->request);
+    }
     return true;
 }
 

@@ -1,0 +1,204 @@
+// Constraints as rows, floor <= value(x) <= ceiling, and the verdict on a point. Everything in this folder works on
+// points as user code sees them, and but for sieve.h each function is run by one lane.
+//
+// The user's own check rounds unlike ours, so each row has a grain: how far rounding may move its value. A point is
+// safe when it is a grain inside each inequality and within a grain of each equality. One that is feasible but not
+// safe is repaired if it can be, and otherwise passes as it is, which lets through x <= y on integers or on a bound.
+#ifndef THALWEG_CONSTRAINTS_ROWS_H
+#define THALWEG_CONSTRAINTS_ROWS_H
+
+#include "../portable.h"
+
+// For large functions with several callers, and to keep all of this out of an unconstrained search's loop.
+#if defined(__CUDACC__)
+#define OUTLINED_FN static __device__ __noinline__
+#else
+#define OUTLINED_FN static __attribute__((noinline))
+#endif
+
+#define WIDE_EPSILON ((wide)(sizeof(wide) == 8 ? 2.220446049250313e-16f : 1.1920929e-7f))
+#define ROOT_EPSILON ((wide)(sizeof(real) == 8 ? 1.4901161e-8f : 3.4526698e-4f))
+#define AIM_GRAINS 3  // How far inside an inequality a step aims.
+
+typedef enum {
+    ROW_INEQUALITY,
+    ROW_EQUALITY,
+    ROW_PREDICATE,
+} RowKind;
+
+// The linear rows come first, then those that the user's functions answer, then the walls of walls.h.
+typedef struct {
+    whole size;
+    whole linear;
+    whole nonlinear;
+    whole walls;
+    whole integers;  // Whether any variable that isn't fixed is one.
+    wide grain;      // Relative to the size of a row's terms.
+    // Tables by variable.
+    offset lower;    // real
+    offset upper;    // real
+    offset spans;    // wide: the width of the box, or of its logarithm; 0 for a fixed variable
+    offset small;    // wide: a variable nearer zero than this is resolved as if it were this large
+    offset log;      // whole
+    offset integer;  // whole
+    // Tables by row.
+    offset matrix;      // wide[linear][size]
+    offset kinds;       // whole
+    offset floors;      // wide
+    offset ceilings;    // wide
+    offset tolerances;  // wide, for equalities
+} Rows;
+
+// The rows at one point.
+typedef struct {
+    GLOBAL wide *values;
+    GLOBAL wide *grains;
+    GLOBAL wide *jacobian;  // The normals of the rows after the linear ones.
+} Reading;
+
+typedef struct {
+    wide violation;  // The sum of the excesses, with 1 for each false predicate.
+    bool unsafe;     // Whether a step might mend some row.
+    bool blocked;    // Whether some row gives no hint of the way: it is false, or not finite.
+} Grade;
+
+DEVICE_FN whole rows_count(const Rows *r) { return r->linear + r->nonlinear + r->walls; }
+
+DEVICE_FN bool variable_is_continuous(Team team, const Rows *r, whole j) {
+    return TABLE(wide, r->spans)[j] > 0 && !TABLE(whole, r->integer)[j];
+}
+
+// The change of variable j that counts as crossing the box.
+DEVICE_FN wide variable_unit(Team team, const Rows *r, whole j, wide x) {
+    return TABLE(wide, r->spans)[j] * (TABLE(whole, r->log)[j] ? x : 1);
+}
+
+// The size that its rounding is relative to.
+DEVICE_FN wide variable_size(Team team, const Rows *r, whole j, wide x) {
+    return MAX(fabs(x), TABLE(wide, r->small)[j]);
+}
+
+// The size that small steps in it are relative to: 0 unless it is continuous.
+DEVICE_FN wide variable_scale(Team team, const Rows *r, whole j, wide x) {
+    if (!variable_is_continuous(team, r, j)) return 0;
+    const wide scale = MIN(variable_size(team, r, j, x), variable_unit(team, r, j, x));
+    return MAX(scale, 64 * ROOT_EPSILON * fabs(x));
+}
+
+DEVICE_FN real variable_clamp(Team team, const Rows *r, whole j, wide x) {
+    return (real)CLAMP(x, (wide)TABLE(real, r->lower)[j], (wide)TABLE(real, r->upper)[j]) + 0;
+}
+
+// 1 or -1: the way to the farther bound.
+DEVICE_FN wide variable_inward(Team team, const Rows *r, whole j, wide x) {
+    return x - TABLE(real, r->lower)[j] <= TABLE(real, r->upper)[j] - x ? 1 : -1;
+}
+
+DEVICE_FN void point_copy(GLOBAL real *to, GLOBAL const real *from, whole n) {
+    for (whole j = 0; j < n; j++) to[j] = from[j];
+}
+
+// The largest difference of a continuous variable, relative to its scale.
+DEVICE_FN wide point_distance(Team team, const Rows *r, GLOBAL const real *x, GLOBAL const real *y) {
+    wide distance = 0;
+    for (whole j = 0; j < r->size; j++) {
+        if (x[j] == y[j]) continue;
+        const wide scale = variable_scale(team, r, j, x[j]);
+        distance = MAX(distance, scale > 0 ? fabs((wide)x[j] - y[j]) / scale : 1);
+    }
+    return distance;
+}
+
+DEVICE_FN GLOBAL const wide *row_normal(Team team, const Rows *r, GLOBAL const wide *jacobian, whole i) {
+    return i < r->linear ? TABLE(wide, r->matrix) + i * r->size : jacobian + (i - r->linear) * r->size;
+}
+
+DEVICE_FN wide row_excess(Team team, const Rows *r, whole i, wide value) {
+    const wide low = TABLE(wide, r->floors)[i], high = TABLE(wide, r->ceilings)[i];
+    return value < low ? low - value : value > high ? value - high : 0;
+}
+
+// Fill in the values of the linear rows, and every grain.
+OUTLINED_FN void rows_measure(Team team, const Rows *r, Reading at, GLOBAL const real *x, whole count) {
+    for (whole i = 0; i < count; i++) {
+        GLOBAL const wide *normal = row_normal(team, r, at.jacobian, i);
+        wide value = 0, size = 0;
+        for (whole j = 0; j < r->size; j++) {
+            value += normal[j] * x[j];
+            size += fabs(normal[j]) * variable_size(team, r, j, x[j]);
+        }
+        if (i < r->linear) at.values[i] = value;
+        else size = MAX(size, fabs(at.values[i]));
+        at.grains[i] = size < INFINITY ? r->grain * size : 0;
+    }
+}
+
+// Whether a linear row has the same value in any order of summing, fused or not.
+DEVICE_FN bool row_is_exact(GLOBAL const wide *normal, GLOBAL const real *x, whole n) {
+    whole terms = 0;
+    wide size = 0;
+    bool products_exact = true, dyadic = true;
+    for (whole j = 0; j < n; j++) {
+        const wide term = normal[j] * x[j];
+        terms += term != 0;
+        size += fabs(term);
+        products_exact &= fma(normal[j], (wide)x[j], -term) == 0;
+        dyadic &= rint(64 * term) == 64 * term;
+    }
+    return terms <= 1 || (products_exact && (terms == 2 || (dyadic && 64 * size * WIDE_EPSILON < 1)));
+}
+
+// The verdict on the first `count` rows. `trusted` says that the Jacobian was measured close by, so that a
+// nonlinear equality may be excused by its grain.
+OUTLINED_FN Grade rows_grade(Team team, const Rows *r, Reading at, GLOBAL const real *x, whole count, bool trusted) {
+    Grade grade = {0, false, false};
+    for (whole i = 0; i < count; i++) {
+        const whole kind = TABLE(whole, r->kinds)[i];
+        const wide value = at.values[i], grain = at.grains[i], excess = row_excess(team, r, i, value);
+        const wide room = MIN(value - TABLE(wide, r->floors)[i], TABLE(wide, r->ceilings)[i] - value);
+        if (isnan(value) || excess == INFINITY || (kind == ROW_PREDICATE && value != 1)) {
+            grade.violation += kind == ROW_PREDICATE ? 1 : INFINITY;
+            grade.blocked = true;
+        } else if (kind == ROW_EQUALITY) {
+            const wide tolerance = TABLE(wide, r->tolerances)[i];
+            if (excess <= (i < r->linear || trusted ? grain : MIN(grain, tolerance))) continue;
+            grade.unsafe = true;
+            if (excess > tolerance) grade.violation += excess;
+        } else if (kind == ROW_INEQUALITY && (excess > 0 || room < grain)) {
+            const bool linear = i < r->linear;
+            if (excess == 0 && linear && row_is_exact(row_normal(team, r, at.jacobian, i), x, r->size)) continue;
+            grade.unsafe = true;
+            grade.violation += excess > 0 || !linear ? excess : grain - room;
+        }
+    }
+    return grade;
+}
+
+// The points for forward differences of the rows: one for each variable that isn't fixed. Returns how many.
+DEVICE_FN whole jacobian_propose(Team team, const Rows *r, GLOBAL const real *x, GLOBAL real *points) {
+    whole count = 0;
+    for (whole j = 0; j < r->size; j++) {
+        if (TABLE(wide, r->spans)[j] == 0) continue;
+        GLOBAL real *point = points + count++ * r->size;
+        const wide step = TABLE(whole, r->integer)[j] ? 1 : ROOT_EPSILON * variable_scale(team, r, j, x[j]);
+        point_copy(point, x, r->size);
+        point[j] = variable_clamp(team, r, j, x[j] + step * variable_inward(team, r, j, x[j]));
+    }
+    return count;
+}
+
+OUTLINED_FN void jacobian_take(Team team, const Rows *r, Reading at, GLOBAL const real *x, GLOBAL const real *points,
+                               GLOBAL const real *answers) {
+    for (whole j = 0, k = 0; j < r->size; j++) {
+        if (TABLE(wide, r->spans)[j] == 0) continue;
+        const wide step = (wide)points[k * r->size + j] - x[j];
+        for (whole i = 0; i < r->nonlinear; i++) {
+            const wide slope = (answers[k * r->nonlinear + i] - at.values[r->linear + i]) / step;
+            const bool known = isfinite(slope) && TABLE(whole, r->kinds)[r->linear + i] != ROW_PREDICATE;
+            at.jacobian[i * r->size + j] = known ? slope : 0;
+        }
+        k++;
+    }
+}
+
+#endif

@@ -1,0 +1,85 @@
+// A block of candidates on its way to the cost: repaired, then thinned to the feasible. The team runs these together.
+#ifndef THALWEG_CONSTRAINTS_SIEVE_H
+#define THALWEG_CONSTRAINTS_SIEVE_H
+
+#include "../ledger.h"
+#include "sqp.h"
+
+typedef struct {
+    Rows rows;
+    QuadraticSettings quadratic;
+    RepairSettings repair;
+    SqpSettings sqp;
+    offset points;   // real[][size]: those of a request, be it for constraints or for costs
+    offset answers;  // real[][nonlinear]
+    offset closest;  // real[size + 1]: until a cost is known, the least violating point, and its violation or 0
+} Constraints;
+
+DEVICE_FN void sieve_ask_constraints(const Constraints *c, Ledger *ledger, whole count) {
+    const Request request = {ASK_CONSTRAINTS, count, c->points, c->answers, 0};
+    ledger_ask(ledger, request);
+}
+
+DEVICE_FN void sieve_open(Team team, const Constraints *c) {
+    EACH(index, c->repair.slots) {
+        GLOBAL Slot *slot = ARRAY(Slot, c->repair.states) + index;
+        slot->phase = SLOT_TAKE;
+        slot->candidate = index - c->repair.slots;
+    }
+}
+
+DEVICE_FN whole sieve_wanted(Team team, const Constraints *c, whole slots) {
+    whole count = 0;
+    for (whole index = 0; index < slots; index++) {
+        const whole phase = ARRAY(Slot, c->repair.states)[index].phase;
+        count += phase == SLOT_VALUES ? 1 : phase == SLOT_JACOBIAN ? c->repair.movable : 0;
+    }
+    return count;
+}
+
+// Advance every slot, and return how many points they have put in `points`. With none, the lot is repaired.
+DEVICE_FN whole sieve_repair(Team team, const Constraints *c, const Lot *lot) {
+    const Rows *r = &c->rows;
+    GLOBAL real *points = ARRAY(real, c->points);
+    EACH(index, c->repair.slots) {
+        repair_advance(team, r, &c->repair, &c->quadratic, lot, index, points, ARRAY(real, c->answers));
+    }
+    SYNC();
+    EACH(index, c->repair.slots) {
+        const Repair m = repair_open(team, r, &c->repair, lot, index);
+        if (m.slot->phase == SLOT_IDLE) continue;
+        m.slot->place = sieve_wanted(team, c, index);
+        if (m.slot->phase == SLOT_VALUES) point_copy(points + m.slot->place * r->size, m.x, r->size);
+        else jacobian_propose(team, r, m.x, points + m.slot->place * r->size);
+    }
+    return sieve_wanted(team, c, c->repair.slots);
+}
+
+// Put the feasible points in `points`, and return how many they are.
+DEVICE_FN whole sieve_gather(Team team, const Constraints *c, const Lot *lot, const Ledger *ledger) {
+    const whole n = c->rows.size;
+    GLOBAL const real *violations = ARRAY(real, lot->violations), *points = ARRAY(real, lot->points);
+    GLOBAL real *closest = ARRAY(real, c->closest);
+    whole count = 0;
+    for (whole k = 0; k < lot->count; k++) {
+        if (violations[k] == 0) {
+            EACH(j, n) ARRAY(real, c->points)[count * n + j] = points[k * n + j];
+            count++;
+        } else if (LEADER && ledger->evaluations == 0 && (closest[n] == 0 || violations[k] < closest[n])) {
+            point_copy(closest, points + k * n, n);
+            closest[n] = violations[k];
+        }
+    }
+    return count;
+}
+
+// The costs came in the order of the feasible points. Give each to its own candidate.
+DEVICE_FN void sieve_scatter(Team team, const Lot *lot, GLOBAL real *costs) {
+    if (!LEADER) return;
+    GLOBAL const real *violations = ARRAY(real, lot->violations);
+    whole count = 0;
+    for (whole k = 0; k < lot->count; k++) count += violations[k] == 0;
+    for (whole k = lot->count - 1; k >= 0; k--) costs[k] = violations[k] == 0 ? costs[--count] : (real)INFINITY;
+}
+
+#endif
