@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from thalweg.objectives.cost import Cost
+from thalweg.problem.constraints import read_constraints
 from thalweg.problem.options import (
     RunOptions,
     batch_columns,
@@ -130,8 +131,7 @@ def prepare(
 ) -> tuple[SearchSolver, Cost]:
     """Check the arguments that say what to search, and how."""
     variables = read_variables(bounds, integrality, real_dtype(dtype))
-    if constraints:
-        raise NotImplementedError("Constraints are not built yet.")
+    rows, constraint_function = read_constraints(constraints, variables)
     solver = SearchSolver(
         variables,
         Strategy(choice("strategy", strategy, NAMES)),
@@ -141,8 +141,11 @@ def prepare(
         agree=None if agree is None else whole_number("agree", agree, 1, 10**9),
         seed=read_seed(seed),
         target=None if target is None else real_number("target", target),
+        constraints=rows,
     )
     cost = Cost(fun, variables.middle(), extra_arguments(args), batch_columns(batch), variables.names)
+    if rows is not None:
+        cost.constraints, cost.constraint_count = constraint_function, rows.nonlinear
     return solver, cost
 
 

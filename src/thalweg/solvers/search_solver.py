@@ -11,7 +11,9 @@ from thalweg.engine.declarations import c_enum
 from thalweg.engine.lbfgs import lbfgs_settings
 from thalweg.engine.status import Status
 from thalweg.engine.stepper import Array, Records, Settings, Table
+from thalweg.problem.constraints import Constraints
 from thalweg.problem.variables import Variables
+from thalweg.solvers.gate import gate_settings, report_violation
 from thalweg.solvers.solver import Solver
 from thalweg.solvers.strategies import Strategy
 
@@ -49,6 +51,7 @@ class SearchSolver(Solver):
     single: SingleEpoch | None = None
     normal: tuple[float, float] | None = None  # The mean and deviation of a sample that ignores the box.
     consult: bool = False  # Whether `assist` is called after each generation.
+    constraints: Constraints | None = None
 
     name = "search"
 
@@ -89,6 +92,7 @@ class SearchSolver(Solver):
             "x0": None if self.starts is None else self.starts.tolist(),
             "polish": self.polish,
             "agree": self.agree,
+            "constraints": self.constraints and self.constraints.identity(),
         }
 
     def settings(self, gradient: bool, batch: bool) -> Settings:
@@ -125,7 +129,7 @@ class SearchSolver(Solver):
             },
             "polish": polish,
             "stopping": self._stopping(),
-            "gate": {"active": False},
+            "gate": gate_settings(self.constraints, block, gradient, batch),
             "minimum": Array("real", (n,)),
             "centre": Array("real", (n,)),
             "tune": TUNE,
@@ -235,6 +239,8 @@ class SearchSolver(Solver):
             level = np.isclose(fun, state["plateau"], rtol=32 * np.finfo(fun.dtype).eps, atol=0)
         status[ended & (state["flat"] != 0) & level] = Status.FLAT
         status[ended & (fields["nfev"] > 0) & ~(fun < math.inf)] = Status.NO_FINITE_COST
+        if self.constraints is not None:
+            report_violation(records, fields)
         fields["restarts"] = records.ledger["restart"].copy()
         with np.errstate(all="ignore"):
             overtaken = state["agreed_cost"] - records.ledger["best_cost"] > state["agreed_tolerance"]

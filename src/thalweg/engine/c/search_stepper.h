@@ -3,6 +3,7 @@
 #define THALWEG_SEARCH_STEPPER_H
 
 #include "search/adaptive.h"
+#include "search/constrained.h"
 #include "search/epochs.h"
 #include "search/gaussian.h"
 #include "search/scouting.h"
@@ -32,7 +33,7 @@ DEVICE_FN whole search_sampled(Team team, const SearchSettings *s, SearchState *
         return SEARCH_STOP;
     }
     epoch->best = population_best(team, s, 0, 0, epoch->count);
-    if (!is_single_epoch(s) && epoch_is_flat(team, s, epoch)) {
+    if (!is_single_epoch(s) && epoch_is_flat(team, s, epoch) && !repair_made_ties(team, s, epoch)) {
         const wide level = best_member_cost(team, s, epoch);
         state->plateau = state->flat ? MIN(level, state->plateau) : level;
         state->flat = true;
@@ -137,6 +138,7 @@ DEVICE_FN whole search_review(Team team, const SearchSettings *s, SearchState *s
     state->polished = state->confirmed = false;
     team_copy(ARRAY(real, s->centre), MEMBER(epoch->best), s->space.free);
     if (!polish) return SEARCH_INSPECT;
+    if (CONSTRAINED(&s->gate)) return constrained_polish_begin(team, s, state);
     polish_begin(team, s, state);
     return SEARCH_POLISH;
 }
@@ -215,6 +217,7 @@ DEVICE_FN whole search_act(Team team, const SearchSettings *s, SearchState *stat
             return SEARCH_REVIEW;
         case SEARCH_REVIEW: return search_review(team, s, state);
         case SEARCH_POLISH: return polish_step(team, s, state) ? SEARCH_POLISH : SEARCH_INSPECT;
+        case SEARCH_DESCENDED: return constrained_polish_end(team, s, state);
         case SEARCH_INSPECT: return search_inspect(team, s, state);
         case SEARCH_JUDGE: return search_judge(team, s, state);
         case SEARCH_END_EPOCH: return search_end_epoch(team, s, state);
@@ -244,8 +247,7 @@ DEVICE_FN void search_step(Team team, const SearchSettings *s, SearchState *stat
             SYNC();
             search_map(team, s, state, false);
             gate_open(&state->gate);
-        } else if (!gate_step(team, &s->rules, &s->space, &s->gate, &state->gate, &state->candidates, state->key,
-                              ledger)) {
+        } else if (!gate_step(team, &s->gate, &state->gate, &state->candidates, state->key, ledger)) {
             SYNC();
             if (state->gate.moved) search_map(team, s, state, true);
             state->waiting = false;

@@ -6,7 +6,7 @@
 #include "state.h"
 
 typedef enum {
-    INSPECTION_COPIES = 3,
+    INSPECTION_COPIES = 3,  // As GATE_COPIES.
     INSPECTION_POINTS = 7,
     MOST_PROBES = 12,
 } InspectionSize;
@@ -65,7 +65,7 @@ DEVICE_FN void probes_propose(Team team, const SearchSettings *s, SearchState *s
         GLOBAL const real *member = MEMBER(probe_member(team, s, &state->epoch, m));
         for (whole j = 0; j < s->space.free; j++) TRIAL(m)[j] = minimum[j] + (member[j] - minimum[j]) / 4;
     }
-    search_submit(s, state, FOR_INSPECTION, 0, probe_count(&state->epoch));
+    search_submit(s, state, FOR_TRIALS, 0, probe_count(&state->epoch));
 }
 
 // In a convex basin, a quarter of the way out climbs at most a quarter of the height. We allow a little more.

@@ -52,6 +52,7 @@ typedef enum {
     SEARCH_PROBED,
     SEARCH_REVIEW,
     SEARCH_POLISH,
+    SEARCH_DESCENDED,
     SEARCH_INSPECT,
     SEARCH_JUDGE,
     SEARCH_END_EPOCH,
@@ -252,7 +253,6 @@ DEVICE_FN void search_submit(const SearchSettings *s, SearchState *state, whole 
     candidates->request.values = p->trial_costs + skip;
     candidates->request.gradients = p->gradient;
     candidates->violations = p->trial_violations + skip;
-    candidates->parents = p->members + skip * s->space.free;
 }
 
 #endif

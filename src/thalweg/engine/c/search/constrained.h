@@ -1,0 +1,51 @@
+// Where a search with constraints differs from one without, beyond the gate and the order of its members.
+#ifndef THALWEG_SEARCH_CONSTRAINED_H
+#define THALWEG_SEARCH_CONSTRAINED_H
+
+#include "inspection.h"
+#include "polish.h"
+
+// Whether a sample's best cost is finite and tied only at one point, to which repair has brought many members.
+// That is no plateau.
+DEVICE_FN bool repair_made_ties(Team team, const SearchSettings *s, const Epoch *epoch) {
+    GLOBAL const real *costs = ARRAY(real, s->population.costs), *best = MEMBER(epoch->best);
+    if (!CONSTRAINED(&s->gate) || costs[epoch->best] == INFINITY) return false;
+    bool apart = false;
+    EACH(m, epoch->count) {
+        for (whole j = 0; j < s->space.free && costs[m] == costs[epoch->best]; j++) {
+            const real x = space_decode_one(team, &s->space, j, MEMBER(m)[j]);
+            const real y = space_decode_one(team, &s->space, j, best[j]);
+            apart |= fabs(x - y) > RESOLUTION * MAX(fabs(y), TABLE(real, s->space.small)[j]);
+        }
+    }
+    return !team_any(team, apart);
+}
+
+// The gate runs the whole of this polish, as it must repair every step.
+DEVICE_FN whole constrained_polish_begin(Team team, const SearchSettings *s, SearchState *state) {
+    team_copy(TRIAL(0), ARRAY(real, s->centre), s->space.free);
+    search_submit(s, state, FOR_DESCENT, 0, 1);
+    state->epoch.polished_from = state->epoch.centre_cost;
+    state->epoch.polish_evaluations -= state->ledger.evaluations;
+    state->polished = true;
+    return SEARCH_DESCENDED;
+}
+
+// The rest of the search reads a polish's outcome from the state of L-BFGS, so it is left there.
+DEVICE_FN whole constrained_polish_end(Team team, const SearchSettings *s, SearchState *state) {
+    GLOBAL const SqpState *sqp = ARRAY(SqpState, s->gate.constraints.sqp.state);
+    Epoch *epoch = &state->epoch;
+    epoch->polish_evaluations += state->ledger.evaluations;
+    state->lbfgs.cost = sqp->cost;
+    state->lbfgs.gap = sqp->gap;
+    state->confirmed = sqp->smooth && polish_confirms(state);
+    if (state->confirmed) return SEARCH_INSPECT;
+    if (sqp->cost <= epoch->centre_cost) {
+        team_copy(ARRAY(real, s->centre), TRIAL(0), s->space.free);
+        epoch->centre_cost = sqp->cost;
+    }
+    epoch->smooth = sqp->smooth;
+    return SEARCH_INSPECT;
+}
+
+#endif
