@@ -75,7 +75,7 @@ class Part(NamedTuple):
 
 
 def read_constraints(constraints: Any, variables: Variables) -> tuple[Constraints | None, Function | None]:
-    """Check `constraints`. Returns their rows, and one function of x that gives all those that aren't linear."""
+    """Check `constraints`. Returns their rows, and one function of x for those that aren't linear."""
     if constraints is None or (isinstance(constraints, list | tuple) and not constraints):
         return None, None
     alone = (
@@ -148,8 +148,8 @@ def _read_one(name: str, constraint: Any, variables: Variables, points: np.ndarr
     if callable(constraint):
         return _predicate(name, constraint, variables, points)
     raise TypeError(
-        f"{name} must be a LinearConstraint, a NonlinearConstraint, Bounds, or a function that returns a bool,"
-        f" not {reprlib.repr(constraint)}."
+        f"{name} must be a LinearConstraint, a NonlinearConstraint, Bounds, or a function that returns a"
+        f" bool, not {reprlib.repr(constraint)}."
     )
 
 
@@ -196,8 +196,8 @@ def _limited(name: str, lb: Any, ub: Any, values: np.ndarray) -> Part:
     if wrong.any():
         row = wrong.argmax()
         raise ValueError(
-            f"{name} has lb = {floors[row]} and ub = {ceilings[row]}{f' in row {row}' * (rows > 1)}, and no"
-            " number lies between them. For no limit, use -np.inf or np.inf."
+            f"{name} has lb = {floors[row]} and ub = {ceilings[row]}{f' in row {row}' * (rows > 1)},"
+            " and no number lies between them. For no limit, use -np.inf or np.inf."
         )
     sizes = np.sort(np.nan_to_num(abs(values), nan=0), axis=0)[len(values) // 2]
     return Part(floors, ceilings, sizes, np.zeros(rows, bool))
@@ -237,8 +237,8 @@ def _nonlinear(name: str, function: Any, lb: Any, ub: Any, variables: Variables,
 
 def _predicate(name: str, function: Function, variables: Variables, points: np.ndarray) -> Part:
     rule = (
-        "a plain function must return a bool, as `lambda x: x[0] <= x[1]` does. To hold a number within limits,"
-        " use scipy.optimize.NonlinearConstraint(function, lb, ub)."
+        "a plain function must return a bool, as `lambda x: x[0] <= x[1]` does. To hold a number within"
+        " limits, use scipy.optimize.NonlinearConstraint(function, lb, ub)."
     )
     ones = np.ones(_probe(name, function, variables, points, "b", rule).shape[1])
     return Part(ones, ones, ones, ones.astype(bool), function=function)

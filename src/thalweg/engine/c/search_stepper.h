@@ -138,7 +138,6 @@ DEVICE_FN whole search_review(Team team, const SearchSettings *s, SearchState *s
     state->polished = state->confirmed = false;
     team_copy(ARRAY(real, s->centre), MEMBER(epoch->best), s->space.free);
     if (!polish) return SEARCH_INSPECT;
-    if (CONSTRAINED(&s->gate)) return constrained_polish_begin(team, s, state);
     polish_begin(team, s, state);
     return SEARCH_POLISH;
 }
@@ -216,8 +215,9 @@ DEVICE_FN whole search_act(Team team, const SearchSettings *s, SearchState *stat
             if (probes_show_one_basin(team, s, &state->epoch)) state->epoch.review = REVIEW_ONE_BASIN;
             return SEARCH_REVIEW;
         case SEARCH_REVIEW: return search_review(team, s, state);
-        case SEARCH_POLISH: return polish_step(team, s, state) ? SEARCH_POLISH : SEARCH_INSPECT;
-        case SEARCH_DESCENDED: return constrained_polish_end(team, s, state);
+        case SEARCH_POLISH:
+            if (CONSTRAINED(&s->gate)) return constrained_polish_step(team, s, state) ? SEARCH_POLISH : SEARCH_INSPECT;
+            return polish_step(team, s, state) ? SEARCH_POLISH : SEARCH_INSPECT;
         case SEARCH_INSPECT: return search_inspect(team, s, state);
         case SEARCH_JUDGE: return search_judge(team, s, state);
         case SEARCH_END_EPOCH: return search_end_epoch(team, s, state);

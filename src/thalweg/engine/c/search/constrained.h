@@ -21,31 +21,29 @@ DEVICE_FN bool repair_made_ties(Team team, const SearchSettings *s, const Epoch 
     return !team_any(team, apart);
 }
 
-// The gate runs the whole of this polish, as it must repair every step.
-DEVICE_FN whole constrained_polish_begin(Team team, const SearchSettings *s, SearchState *state) {
-    team_copy(TRIAL(0), ARRAY(real, s->centre), s->space.free);
-    search_submit(s, state, FOR_DESCENT, 0, 1);
-    state->epoch.polished_from = state->epoch.centre_cost;
-    state->epoch.polish_evaluations -= state->ledger.evaluations;
-    state->polished = true;
-    return SEARCH_DESCENDED;
-}
-
-// The rest of the search reads a polish's outcome from the state of L-BFGS, so it is left there.
-DEVICE_FN whole constrained_polish_end(Team team, const SearchSettings *s, SearchState *state) {
-    GLOBAL const SqpState *sqp = ARRAY(SqpState, s->gate.constraints.sqp.state);
+// In place of polish_step. The gate runs the whole of this polish, as it must repair every step. The rest of the
+// search reads a polish's outcome from the state of L-BFGS, so it is left there.
+DEVICE_FN bool constrained_polish_step(Team team, const SearchSettings *s, SearchState *state) {
     Epoch *epoch = &state->epoch;
+    if (!state->polish_started) {
+        state->polish_started = true;
+        epoch->polish_evaluations -= state->ledger.evaluations;
+        team_copy(TRIAL(0), ARRAY(real, s->centre), s->space.free);
+        search_submit(s, state, FOR_DESCENT, 0, 1);
+        return true;
+    }
+    GLOBAL const SqpState *sqp = ARRAY(SqpState, s->gate.constraints.sqp.state);
     epoch->polish_evaluations += state->ledger.evaluations;
     state->lbfgs.cost = sqp->cost;
     state->lbfgs.gap = sqp->gap;
     state->confirmed = sqp->smooth && polish_confirms(state);
-    if (state->confirmed) return SEARCH_INSPECT;
+    if (state->confirmed) return false;
     if (sqp->cost <= epoch->centre_cost) {
         team_copy(ARRAY(real, s->centre), TRIAL(0), s->space.free);
         epoch->centre_cost = sqp->cost;
     }
     epoch->smooth = sqp->smooth;
-    return SEARCH_INSPECT;
+    return false;
 }
 
 #endif
