@@ -41,7 +41,7 @@ def gate_settings(constraints: Constraints | None, block: int, gradient: bool, b
             "repair": {
                 "slots": slots,
                 "movable": movable,
-                "states": Array("Slot", (slots,)),
+                "states": Array("RepairSlot", (slots,)),
                 "points": Array("real", (slots, 2, n)),
                 "readings": Array("wide", (slots, 3, rows)),
                 "jacobians": Array("wide", (slots, nonlinear, n)),

@@ -20,7 +20,7 @@
 typedef struct {
     whole slots;
     whole movable;     // Variables that aren't fixed.
-    offset states;     // Slot
+    offset states;     // RepairSlot
     offset points;     // real[2][size]: the best point of this repair, and where the Jacobian was measured
     offset readings;   // wide[3][rows]: values, grains, and the values at the best point
     offset jacobians;  // wide[nonlinear][size]
@@ -46,7 +46,7 @@ typedef struct {
     whole fresh;  // Whether that was measured at the best point.
     wide reach;
     wide violation;
-} Slot;
+} RepairSlot;
 
 // A block of candidates, and how they are to be treated.
 typedef struct {
@@ -61,7 +61,7 @@ typedef struct {
 
 typedef struct {
     whole index;
-    GLOBAL Slot *slot;
+    GLOBAL RepairSlot *slot;
     GLOBAL real *x, *best, *site;
     GLOBAL wide *best_values;
     Reading at;
@@ -70,7 +70,7 @@ typedef struct {
 DEVICE_FN Repair repair_open(Team team, const Rows *r, const RepairSettings *s, const Lot *lot, whole index) {
     Repair m;
     m.index = index;
-    m.slot = ARRAY(Slot, s->states) + index;
+    m.slot = ARRAY(RepairSlot, s->states) + index;
     m.x = ARRAY(real, lot->points) + CLAMP(m.slot->candidate, 0, lot->count - 1) * r->size;
     m.best = ARRAY(real, s->points) + 2 * index * r->size;
     m.site = m.best + r->size;
@@ -102,7 +102,7 @@ DEVICE_FN bool repair_round(Team team, const Rows *r, Quadratic *q, whole first)
 // integers only when the other variables can't do enough. Returns whether the point moved.
 OUTLINED_FN bool repair_step(Team team, const Rows *r, const QuadraticSettings *s, const Lot *lot, const Repair *m,
                              whole rows) {
-    GLOBAL const Slot *slot = m->slot;
+    GLOBAL const RepairSlot *slot = m->slot;
     Quadratic q = quadratic_open(team, r, s, m->index, m->at.jacobian, rows);
     const bits32 draw = (bits32)(slot->candidate * REPAIR_MOST_DRAWS + slot->draws);
     const wide depth = lot->depth * random_unit(random_stream(lot->key, 100), draw);
@@ -140,7 +140,7 @@ DEVICE_FN whole repair_finish(Team team, const Lot *lot, const Repair *m) {
 
 // Meet the linear rows, which takes no call of user code. A long step leaves rounding for a second to mend.
 DEVICE_FN whole repair_begin(Team team, const Rows *r, const QuadraticSettings *s, const Lot *lot, const Repair *m) {
-    GLOBAL Slot *slot = m->slot;
+    GLOBAL RepairSlot *slot = m->slot;
     slot->steps = slot->jacobians = slot->fresh = 0;
     slot->reach = 1;
     for (int turn = 0;; turn++) {
@@ -208,7 +208,7 @@ DEVICE_FN whole repair_recover(Team team, const Lot *lot, const Repair *m) {
 
 // Go back to the best point, and try half the step if the Jacobian can't be blamed.
 DEVICE_FN whole repair_retreat(Team team, const Rows *r, const Lot *lot, const Repair *m) {
-    GLOBAL Slot *slot = m->slot;
+    GLOBAL RepairSlot *slot = m->slot;
     point_copy(m->x, m->best, r->size);
     wide_set(m->at.values, 1, m->best_values, r->linear + r->nonlinear);
     if (!slot->fresh || slot->reach < (wide)0.1f || slot->violation == 0) return repair_recover(team, lot, m);
@@ -218,7 +218,7 @@ DEVICE_FN whole repair_retreat(Team team, const Rows *r, const Lot *lot, const R
 
 // Judge the point by its values, which have just been measured, or by a new Jacobian.
 DEVICE_FN whole repair_judge(Team team, const Rows *r, const Lot *lot, const Repair *m) {
-    GLOBAL Slot *slot = m->slot;
+    GLOBAL RepairSlot *slot = m->slot;
     const whole rows = r->linear + r->nonlinear;
     const bool stepped = slot->phase == SLOT_VALUES && slot->steps > 0;
     const wide distance = slot->known ? point_distance(team, r, m->x, m->site) : INFINITY;
@@ -252,7 +252,7 @@ DEVICE_FN whole repair_judge(Team team, const Rows *r, const Lot *lot, const Rep
 DEVICE_FN void repair_advance(Team team, const Rows *r, const RepairSettings *s, const QuadraticSettings *qs,
                               const Lot *lot, whole index, GLOBAL const real *points, GLOBAL const real *answers) {
     Repair m = repair_open(team, r, s, lot, index);
-    GLOBAL Slot *slot = m.slot;
+    GLOBAL RepairSlot *slot = m.slot;
     if (slot->phase >= SLOT_VALUES) {
         answers += slot->place * r->nonlinear;
         if (slot->phase == SLOT_VALUES) {

@@ -22,7 +22,7 @@ DEVICE_FN void sieve_ask_constraints(const Constraints *c, Ledger *ledger, whole
 
 DEVICE_FN void sieve_open(Team team, const Constraints *c) {
     EACH(index, c->repair.slots) {
-        GLOBAL Slot *slot = ARRAY(Slot, c->repair.states) + index;
+        GLOBAL RepairSlot *slot = ARRAY(RepairSlot, c->repair.states) + index;
         slot->phase = SLOT_TAKE;
         slot->candidate = index - c->repair.slots;
     }
@@ -31,7 +31,7 @@ DEVICE_FN void sieve_open(Team team, const Constraints *c) {
 DEVICE_FN whole sieve_wanted(Team team, const Constraints *c, whole slots) {
     whole count = 0;
     for (whole index = 0; index < slots; index++) {
-        const whole phase = ARRAY(Slot, c->repair.states)[index].phase;
+        const whole phase = ARRAY(RepairSlot, c->repair.states)[index].phase;
         count += phase == SLOT_VALUES ? 1 : phase == SLOT_JACOBIAN ? c->repair.movable : 0;
     }
     return count;

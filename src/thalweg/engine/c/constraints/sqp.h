@@ -70,7 +70,7 @@ DEVICE_FN whole sqp_take_trial(Team team, const Sqp *p) {
 // The repairs that follow start from the polish's Jacobian.
 DEVICE_FN void sqp_lend_jacobian(Team team, const Sqp *p, const RepairSettings *s) {
     for (whole index = 0; index < s->slots; index++) {
-        ARRAY(Slot, s->states)[index].known = true;
+        ARRAY(RepairSlot, s->states)[index].known = true;
         point_copy(ARRAY(real, s->points) + (2 * index + 1) * p->n, p->x, p->n);
         wide_set(ARRAY(wide, s->jacobians) + index * p->r->nonlinear * p->n, 1, p->at.jacobian, p->r->nonlinear * p->n);
     }
