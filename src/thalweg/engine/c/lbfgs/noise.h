@@ -51,7 +51,10 @@ DEVICE_FN wide lbfgs_default_scale(Lbfgs run, whole i) {
 
 // The error that noise puts into an entry of the gradient.
 DEVICE_FN wide lbfgs_gradient_error(Lbfgs run, whole i) {
-    if (run.settings->gradient) return 0;
+    if (run.settings->gradient) {  // Its terms are about as large as the cost, less any offset, and may cancel.
+        const wide range = MAX(run.state->decrease, run.state->audit.range);
+        return 4 * REAL_EPSILON * MIN(fabs(run.state->cost), range) / lbfgs_scale(run, i);
+    }
     const wide bend = run.state->has_bends ? fabs(LBFGS_ARRAY(real, run.settings->differences.bends)[i]) : 0;
     return (run.state->noise.level + REAL_EPSILON * bend) / LBFGS_ARRAY(real, run.settings->differences.steps)[i];
 }

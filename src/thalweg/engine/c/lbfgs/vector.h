@@ -14,27 +14,26 @@
 #define VECTOR_KEEP_LOOP _Pragma("GCC unroll 1")  // Unrolled first, the loop over the parts stays scalar.
 #endif
 
-// Folds `term`, an expression in the index `i`, into `result`, which holds the fold's neutral value.
-#define VECTOR_FOLD(result, combine, i, count, term)                                          \
-    do {                                                                                      \
-        whole folded = 0;                                                                     \
-        if (VECTOR_PARTS > 1 && (count) >= 2 * VECTOR_PARTS) {                                \
-            wide parts[VECTOR_PARTS];                                                         \
-            for (int part = 0; part < VECTOR_PARTS; part++) parts[part] = result;             \
-            for (; folded + VECTOR_PARTS <= (count); folded += VECTOR_PARTS) {                \
-                VECTOR_KEEP_LOOP                                                              \
-                for (int part = 0; part < VECTOR_PARTS; part++) {                             \
-                    const whole i = folded + part;                                            \
-                    const wide next_term = (term);                                            \
-                    parts[part] = combine(next_term, parts[part]);                            \
-                }                                                                             \
-            }                                                                                 \
-            for (int part = 0; part < VECTOR_PARTS; part++) result = combine(parts[part], result); \
-        }                                                                                     \
-        for (whole i = folded + LANE; i < (count); i += TEAM_SIZE) {                          \
-            const wide next_term = (term);                                                    \
-            result = combine(next_term, result);                                              \
-        }                                                                                     \
+// Folds `term`, an expression in the index `i`, into `result`, which is 0.
+#define VECTOR_FOLD(result, combine, i, count, term)                                                            \
+    do {                                                                                                        \
+        whole fold_done = 0;                                                                                    \
+        if (VECTOR_PARTS > 1 && (count) >= 2 * VECTOR_PARTS) {                                                  \
+            wide fold_parts[VECTOR_PARTS] = {0};                                                                \
+            for (; fold_done + VECTOR_PARTS <= (count); fold_done += VECTOR_PARTS) {                            \
+                VECTOR_KEEP_LOOP                                                                                \
+                for (int fold_k = 0; fold_k < VECTOR_PARTS; fold_k++) {                                         \
+                    const whole i = fold_done + fold_k;                                                         \
+                    const wide fold_term = (term);                                                              \
+                    fold_parts[fold_k] = combine(fold_term, fold_parts[fold_k]);                                \
+                }                                                                                               \
+            }                                                                                                   \
+            for (int fold_k = 0; fold_k < VECTOR_PARTS; fold_k++) result = combine(fold_parts[fold_k], result); \
+        }                                                                                                       \
+        for (whole i = fold_done + LANE; i < (count); i += TEAM_SIZE) {                                         \
+            const wide fold_term = (term);                                                                      \
+            result = combine(fold_term, result);                                                                \
+        }                                                                                                       \
     } while (0)
 
 // Each of these declares `result`.
