@@ -52,7 +52,9 @@ def test_links_lead_somewhere(page):
 @pytest.mark.parametrize("name", sorted(set(thalweg.__all__) - {"Kernel"}))
 def test_a_docstrings_example_holds(name):
     runner = doctest.DocTestRunner()
-    for test in doctest.DocTestFinder().find(getattr(thalweg, name), globs={"thalweg": thalweg, "np": np}):
+    for test in doctest.DocTestFinder().find(
+        getattr(thalweg, name), globs={**vars(thalweg), "thalweg": thalweg, "np": np}
+    ):
         runner.run(test)
     assert runner.failures == 0
 

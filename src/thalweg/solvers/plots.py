@@ -68,7 +68,7 @@ def _draw_lone(figure: Any, result: Any, problem: Any) -> None:
 
 def _scale_costs(axes: Any, costs: np.ndarray) -> None:
     costs = costs[np.isfinite(costs)]
-    if len(costs) and costs.min() > 0 and costs.max() > 30 * costs.min():
+    if len(costs) and 0 < 30 * costs.min() < costs.max() < 1e12 * costs.min():
         axes.set_yscale("log")
 
 
@@ -89,7 +89,7 @@ def _draw_convergence(axes: Any, history: Any) -> None:
         )
     if len(positive):
         # Linear just above zero, so that the best itself is on the plot.
-        floor = 10 ** math.ceil(math.log10(max(positive.min(), 1e-10 * positive.max())))
+        floor = 10.0 ** math.floor(math.log10(max(positive.min(), 1e-10 * positive.max())))
         axes.set_yscale("symlog", linthresh=floor)
         axes.set_ylim(bottom=-floor / 2)
         axes.yaxis.get_major_locator().set_params(numticks=7)
@@ -115,7 +115,7 @@ def _draw_profiles(figure: Any, history: Any, landscape: Landscape, shown: list[
         axes.set_xlabel(landscape.name(variable), parse_math=False)
         axes.set(xscale="log" if landscape.log[variable] else "linear", xlim=steps[[0, -1]])
         axes.grid(alpha=0.3)
-        _scale_costs(axes, costs[costs > 1e-9 * np.fmax.reduce(costs)] if fun >= 0 else costs)
+        _scale_costs(axes, np.append(costs, fun))
 
 
 def _draw_map(axes: Any, landscape: Landscape) -> None:
