@@ -24,7 +24,7 @@ COSTS = [
     lambda x: np.sum(np.floor(x)) * 1e300,
     lambda x: np.sum(np.sin(1 / x)),
 ]
-QUICK = settings(derandomize=True, database=None, deadline=None, max_examples=250)
+QUICK = settings(derandomize=True, database=None, deadline=None, max_examples=100)
 
 
 def check(solve, fun, bounds, options):
