@@ -58,7 +58,9 @@ def test_an_intricate_function_without_source_says_so():
         build_program(cost, POINTS[0])
 
 
-@pytest.mark.parametrize(("old", "new"), [("2", "3"), ("+", "-"), ("        y *= 2", "    y *= 2"), ("x[1]", "y")])
+@pytest.mark.parametrize(
+    ("old", "new"), [("2", "3"), ("+", "-"), ("        y *= 2", "    y *= 2"), ("x[1]", "y")]
+)
 def test_a_file_edited_since_it_was_loaded_is_not_believed(old, new):
     text = "def cost(x):\n    y = x[0]\n    if y > 0:\n        y += x[1]\n        y *= 2\n    return y\n"
     cost = define(text, name := f"<edited {new}>")

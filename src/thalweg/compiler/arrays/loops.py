@@ -15,6 +15,9 @@ SMALL = 9  # Arrays of up to this many elements are kept as separate scalars. Em
 SHORT_AXIS = 4  # A last axis this short is unrolled, so that the axis before it can fill a vector.
 
 
+BLOCK = 1024  # A long sum in float32 is taken in blocks, or its later terms would be lost to rounding.
+
+
 def contiguous_strides(shape: Shape) -> Shape:
     return tuple([math.prod(shape[axis + 1 :]) for axis in range(len(shape))])
 
@@ -53,6 +56,14 @@ def reduce_each(op: str, shape: Shape, term: Callable[[Indices], Element], start
     if _is_unrolled(shape, axis):
         terms = [reduce_each(op, shape, term, (*start, i)) for i in range(shape[axis])]
         return functools.reduce(functools.partial(_combine, op), terms)
+    if op == "add" and graph.dtype.itemsize == 4 and shape[axis] > 4 * BLOCK:
+        with graph.loop(-(-shape[axis] // BLOCK), parallel=True) as blocks:
+            first = blocks.loop.index * BLOCK
+            with graph.loop((shape[axis] - first).apply("minimum", BLOCK), parallel=True) as region:
+                index = region.loop.index + first
+                index.high = shape[axis] - 1
+                inner = reduce_each(op, shape, term, (*start, index))
+        return from_nodes([blocks.reduce(op, region.reduce(op, node)) for node in nodes_of(inner)])
     with graph.loop(shape[axis], parallel=op != "multiply") as region:
         inner = reduce_each(op, shape, term, (*start, region.loop.index))
         if op != "multiply":

@@ -8,7 +8,18 @@ from types import CodeType
 from typing import Any, NamedTuple
 
 _IDLE = frozenset(
-    "RESUME NOP EXTENDED_ARG PRECALL PUSH_NULL COPY_FREE_VARS MAKE_CELL TO_BOOL NOT_TAKEN END_FOR".split()
+    [
+        "RESUME",
+        "NOP",
+        "EXTENDED_ARG",
+        "PRECALL",
+        "PUSH_NULL",
+        "COPY_FREE_VARS",
+        "MAKE_CELL",
+        "TO_BOOL",
+        "NOT_TAKEN",
+        "END_FOR",
+    ]
 )
 _SYNONYMS = {
     "LOAD_METHOD": "LOAD_ATTR",
@@ -60,7 +71,9 @@ def essence(code: CodeType) -> list[Any]:
             return essence(step.argument)
         if "JUMP" in step.name and steps[step.argument].name == "JUMP":
             return repr(steps[step.argument].argument)
-        return sorted(map(repr, step.argument)) if isinstance(step.argument, frozenset) else repr(step.argument)
+        return (
+            sorted(map(repr, step.argument)) if isinstance(step.argument, frozenset) else repr(step.argument)
+        )
 
     handlers = [
         [bisect.bisect_left(offsets, offset) for offset in (entry.start, entry.end, entry.target)]

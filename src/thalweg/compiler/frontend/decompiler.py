@@ -37,7 +37,9 @@ def _function(code: CodeType) -> Any:
     if code.co_name in ("<genexpr>", "<listcomp>"):
         return _comprehension(body[0], ast.GeneratorExp if code.co_name == "<genexpr>" else ast.ListComp)
     count = code.co_argcount
-    arguments = ast.arguments([], names[:count], names[count] if code.co_flags & inspect.CO_VARARGS else None, [], [], None, [])
+    arguments = ast.arguments(
+        [], names[:count], names[count] if code.co_flags & inspect.CO_VARARGS else None, [], [], None, []
+    )
     if code.co_name == "<lambda>":
         return ast.Lambda(arguments, _returned(body))
     return ast.FunctionDef(code.co_name, arguments, body, [], None)  # type: ignore[call-overload]
@@ -67,7 +69,11 @@ def _negated(test: Any) -> ast.expr:
 
 def _operator(symbol: str) -> Any:
     node: Any = ast.parse(f"a {symbol} b").body[0]
-    return node.value.ops[0] if isinstance(getattr(node.value, "ops", None), list) else getattr(node, "op", None) or node.value.op
+    return (
+        node.value.ops[0]
+        if isinstance(getattr(node.value, "ops", None), list)
+        else getattr(node, "op", None) or node.value.op
+    )
 
 
 class _Reader:
@@ -150,7 +156,9 @@ class _Reader:
         value = self.stack.pop()
         if name == "LIST_EXTEND":
             is_literal = isinstance(value, ast.Constant)
-            self.stack[-1].elts += map(ast.Constant, value.value) if is_literal else [ast.Starred(value, _LOAD)]
+            self.stack[-1].elts += (
+                map(ast.Constant, value.value) if is_literal else [ast.Starred(value, _LOAD)]
+            )
             return None
         if name == "LIST_APPEND" and self.steps[self.at].name != "JUMP":
             return self.stack[-1].elts.append(value)
@@ -167,7 +175,9 @@ class _Reader:
             return None
         if name == "CALL_FUNCTION_EX":
             function, rest = self.pop(2)
-            return ast.Call(function, rest.elts if isinstance(rest, ast.List) else [ast.Starred(rest, _LOAD)], [])
+            return ast.Call(
+                function, rest.elts if isinstance(rest, ast.List) else [ast.Starred(rest, _LOAD)], []
+            )
         if self.steps[self.at - 2].name == "GET_ITER":
             self.stack[-2].generators[0].iter = self.stack[-1]
             return self.pop(2)[0]
@@ -196,7 +206,12 @@ class _Reader:
         if getattr(value, "is_in_place", False):
             return ast.AugAssign(target, value.op, value.right)
         targets, values = [target], [value]
-        while depth > 1 and self.stack and self.stack[-1] not in (None, _SAVED) and self.steps[self.at].name == "STORE_FAST":
+        while (
+            depth > 1
+            and self.stack
+            and self.stack[-1] not in (None, _SAVED)
+            and self.steps[self.at].name == "STORE_FAST"
+        ):
             targets.append(self.next_target())  # As in a, b = x[0], x[1], whose stores come in reverse.
             values.append(self.stack.pop())
         if len(targets) == 1:
@@ -258,7 +273,11 @@ class _Reader:
         body = self.block(target - has_else)
         self.at, value = target, self.pop(len(self.stack) - depth)
         orelse = self.block(min(last.argument, end) if last.argument > target else end) if has_else else []
-        return ast.IfExp(test, value[0], self.stack.pop()) if value else ast.If(test, body or [ast.Pass()], orelse)
+        return (
+            ast.IfExp(test, value[0], self.stack.pop())
+            if value
+            else ast.If(test, body or [ast.Pass()], orelse)
+        )
 
 
 def _ends_expression(step: Step) -> bool:

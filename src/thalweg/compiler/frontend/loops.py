@@ -16,6 +16,7 @@ from thalweg.compiler.limits import MAX_APPENDING_TRIPS, MAX_STATEMENTS, MAX_STE
 ALWAYS_UNROLLED = 4
 SHORT_LOOP = 24
 MAX_UNROLLED_WORK = 100
+WORK_OF_A_LOOP = 20  # What an inner loop costs LLVM, in operations.
 MAX_TRIPS_ON_DATA = 64  # A longer loop on data alone is rolled, as interpreting is slower than Python.
 MAX_ATTEMPTS = 3  # The first trips often differ from the rest, as when a total starts as 0 or None.
 
@@ -40,16 +41,19 @@ class _Schedule:
 
     def __init__(self, run: Any) -> None:
         self.run = run
-        self.start = run.work
+        self.start = self._work()
         self.failures: list[CompileError] = []
         self.waiting_since: int | None = None  # For the parameters to come into a loop on data alone.
+
+    def _work(self) -> int:
+        return self.run.work + WORK_OF_A_LOOP * self.run.graph.loops
 
     @property
     def has_given_up(self) -> bool:
         return len(self.failures) >= MAX_ATTEMPTS
 
     def is_due(self, done: int, remaining: int | None) -> bool:
-        work = self.run.work - self.start
+        work = self._work() - self.start
         if self.has_given_up or self.run.unrolls_all:
             return False
         if self.waiting_since == self.run.varying_work:

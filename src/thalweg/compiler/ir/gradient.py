@@ -11,28 +11,29 @@ from typing import Any
 from thalweg.compiler.errors import CompileError
 from thalweg.compiler.ir.analysis import influenced
 from thalweg.compiler.ir.graph import Graph, Region
-from thalweg.compiler.ir.nodes import Buffer, Kernel, Loop, Node, Reduction, Statement, Store, walk
+from thalweg.compiler.ir.nodes import Buffer, Kernel, Loop, Node, Reduction, Statement, Store
 from thalweg.compiler.ir.operations import OPERATIONS
 
 MAX_RECOMPUTED_DEPTH = 24
 MAX_OPTIONAL_TAPE = 4096  # Past this a tape falls out of the cache, and recomputing is as quick.
 
-_SELECTING = frozenset(("select", "maximum", "minimum"))
-_KEEPING_ZERO = _SELECTING | {"add", "subtract", "negative", "fabs", "copysign"}
+_LINEAR = frozenset(("select", "maximum", "minimum", "add", "subtract", "negative", "fabs", "copysign"))
 Cotangents = dict[Node, Node]
 
 
 def differentiate(graph: Graph, forward: Kernel, point: Buffer, output: Buffer) -> Buffer:
     """Append the sweep that computes the gradient of output[0] by the point, and return its buffer."""
     sweep = _ReverseSweep(graph, forward, point)
-    gradient = Buffer("real", point.size, "gradient", graph.root, mutable=True)
-    sweep.shadows[point] = gradient
+    gradient = sweep.shadows[point] = Buffer("real", point.size, "gradient", graph.root, mutable=True)
+    is_seeded = output.size == 1  # Then its one store starts the sweep, with no shadow.
     for buffer in forward.buffers:
-        if buffer in sweep.active and buffer is not point:
+        if buffer in sweep.active and buffer is not point and not (buffer is output and is_seeded):
             sweep.shadows[buffer] = graph.scratch("real", buffer.size, mutable=True)
-    for shadow in sweep.shadows.values():
-        with graph.loop(shadow.size, parallel=True) as region:
-            graph.store(shadow, region.loop.index, 0.0)
+    for size in dict.fromkeys(shadow.size for shadow in sweep.shadows.values()):
+        with graph.loop(size, parallel=True) as region:
+            for shadow in sweep.shadows.values():
+                if shadow.size == size:
+                    graph.store(shadow, region.loop.index, 0.0)
     if output in sweep.shadows:
         graph.store(sweep.shadows[output], 0, 1.0)
     sweep.reverse(forward.body, {})
@@ -57,15 +58,7 @@ class _ReverseSweep:
         self.shadows: dict[Buffer, Buffer] = {}
         self.tapes: dict[Node, Buffer] = {}
         self.recalled: dict[Region, dict[Node, Node]] = {}  # By the forward loop that is being reversed.
-        # An arm that wasn't taken has a cotangent of zero, and may have NaN for its partial derivatives.
-        self.has_dead_arms = any(self._discards(statement) for statement in walk(forward.body))
-
-    def _discards(self, statement: Statement) -> bool:
-        if isinstance(statement, Node):
-            return statement.op in _SELECTING and statement in self.active
-        if isinstance(statement, Loop):
-            return bool(statement.carries) or any(r.op != "add" for r in statement.reductions)
-        return statement.buffer.space == "scratch"  # Some of its elements may never be read.
+        self.suspect: set[Node] = set()  # Cotangents that may be NaN from a product of zero and infinity.
 
     def reverse(self, body: list[Statement], cotangents: Cotangents) -> None:
         for statement in reversed(body):
@@ -76,19 +69,31 @@ class _ReverseSweep:
             elif statement in cotangents:
                 self._reverse_node(statement, cotangents.pop(statement), cotangents)
 
+    def _clean(self, cotangent: Node) -> Node:
+        """A chain of partial derivatives with a zero in it is zero, even if another is infinite or NaN.
+
+        That is what an arm not taken needs, and sqrt(rate * t) at t = 0. It is applied where chains meet.
+        """
+        return cotangent.equals(cotangent).select(cotangent, 0.0) if cotangent in self.suspect else cotangent
+
     def _add(self, cotangents: Cotangents, node: Node, term: Node) -> None:
         if node in self.active and not term.is_constant(0):
-            cotangents[node] = cotangents[node] + term if node in cotangents else term
+            cotangents[node] = (
+                self._clean(cotangents[node]) + self._clean(term) if node in cotangents else term
+            )
+
+    def _take(self, cotangents: Cotangents, node: Node) -> Node:
+        return self._clean(cotangents.pop(node, self.graph.constant(0.0)))
 
     def _reverse_node(self, node: Node, cotangent: Node, cotangents: Cotangents) -> None:
         if node.op == "load":
-            self.graph.store(self.shadows[node.value], self.recall(node.args[0]), cotangent, accumulate=True)
+            index = self.recall(node.args[0])
+            self.graph.store(self.shadows[node.value], index, self._clean(cotangent), accumulate=True)
             return
-        guarded = self.has_dead_arms and node.op not in _KEEPING_ZERO
-        if node.op == "multiply" and node.args[1].op == "const" and math.isfinite(node.args[1].value):
-            guarded = False
         for operand, term in self._pull_back(node, cotangent):
-            self._add(cotangents, operand, cotangent.equals(0.0).select(0.0, term) if guarded else term)
+            if cotangent in self.suspect or node.op not in _LINEAR:
+                self.suspect.add(term)
+            self._add(cotangents, operand, term)
 
     def _pull_back(self, node: Node, cotangent: Node) -> list[tuple[Node, Node]]:
         if node.op == "derivative":
@@ -107,6 +112,8 @@ class _ReverseSweep:
     def _reverse_store(self, store: Store, cotangents: Cotangents) -> None:
         shadow = self.shadows.get(store.buffer)
         if shadow is None:
+            if store.buffer.space == "output":
+                self._add(cotangents, store.value, self.graph.constant(1.0))
             return
         index = self.recall(store.index)
         self._add(cotangents, store.value, self.graph.load(shadow, index))
@@ -117,14 +124,16 @@ class _ReverseSweep:
         graph = self.graph
         count = self.recall(loop.count if loop.trips is None else loop.trips)
         seeds = [
-            (r, self._seed(loop, count, r, outer.pop(r.result))) for r in loop.reductions if r.result in outer
+            (r, self._seed(loop, count, r, self._take(outer, r.result)))
+            for r in loop.reductions
+            if r.result in outer
         ]
         forward = [carry for carry in loop.carries if carry.current in self.active]
         inner: Cotangents = {}
         with graph.loop(count, parallel=loop.parallel) as region:
             index = region.loop.index
             self.recalled[loop.index.region] = {loop.index: index if loop.parallel else count - 1 - index}
-            backward = [region.carry(outer.pop(carry.result, graph.constant(0.0))) for carry in forward]
+            backward = [region.carry(self._take(outer, carry.result)) for carry in forward]
             for carry, twin in zip(forward, backward, strict=True):
                 self._add(inner, carry.next, twin.current)
             for reduction, seed in seeds:
@@ -132,9 +141,9 @@ class _ReverseSweep:
                 self._add(inner, reduction.term, share)
             self.reverse(loop.body, inner)
             for carry, twin in zip(forward, backward, strict=True):
-                twin.next = inner.pop(carry.current, graph.constant(0.0))
+                twin.next = self._take(inner, carry.current)
         for node, term in inner.items():  # What is left was computed outside the loop.
-            self._add(outer, node, region.reduce("add", term))
+            self._add(outer, node, region.reduce("add", self._clean(term)))
         for carry, twin in zip(forward, backward, strict=True):
             self._add(outer, carry.initial, twin.result)
 

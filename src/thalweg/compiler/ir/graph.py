@@ -75,6 +75,7 @@ class Graph:
         self.statements = self.root.statements
         self.nodes: dict[tuple[Any, ...], Node] = {}
         self.size = 0
+        self.loops = 0
         self.true, self.false = self.constant(True), self.constant(False)
 
     def constant(self, number: Any, type: Type | None = None) -> Node:
@@ -181,6 +182,7 @@ class Graph:
         with self.inside(region):
             yield region
         region.closed = True
+        self.loops += 1
         self.statements.append(region)
 
     @contextmanager

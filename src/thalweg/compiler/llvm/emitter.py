@@ -167,7 +167,13 @@ class Emitter:
         currents = [writer.fresh(start.element, start.width) for start in starts]
         count, before = self.values[loop.count], writer.block
         top, after = f"loop{writer.count}", f"after{writer.count}"
-        writer.lines.append(f"br {writer.binary('icmp sgt', count, 0)}, label %{top}, label %{after}")
+        may_skip = loop.count.low < 1
+        entry = (
+            f"{writer.binary('icmp sgt', count, 0)}, label %{top}, label %{after}"
+            if may_skip
+            else f"label %{top}"
+        )
+        writer.lines.append(f"br {entry}")
         writer.begin(top)
         phi_line = len(writer.lines)
         writer.lines.append("")
@@ -187,7 +193,9 @@ class Emitter:
         phis = [f"{c.name} = {phi(s, n)}" for c, s, n in zip(currents, starts, nexts, strict=True)]
         writer.lines[phi_line] = "\n".join(phis) + writer.lines[phi_line]
         writer.begin(after)
-        results = [writer.emit(phi(s, n), s.element, s.width) for s, n in zip(starts, nexts, strict=True)]
+        results = nexts
+        if may_skip:
+            results = [writer.emit(phi(s, n), s.element, s.width) for s, n in zip(starts, nexts, strict=True)]
         for last, result in zip(
             [loop.trips, *(carry.result for carry in loop.carries)], results, strict=False
         ):

@@ -14,12 +14,17 @@ class AcrossPoints(Emitter):
         super().__init__(kernel, target, width)
         private = [buffer for buffer in kernel.buffers if buffer.space not in ("shared", "scratch")]
         self.vectors = influenced(kernel, private)
+        if any(buffer.space == "problem" for buffer in private):
+            writer = self.writer
+            self.rows = writer.emit(f"load <{width} x i64>, ptr %problem, align 8", "i64", width)
+            self.first_row = writer.lane(self.rows, 0)
+            differs = writer.binary("icmp ne", self.rows, writer.splat(self.first_row, width))
+            self.are_mixed = self.across_lanes("or", differs)
 
     def _address(self, buffer: Buffer, index: Node) -> Value:
         writer, position = self.writer, self.values[index]
         if buffer.space == "problem":
-            rows = writer.emit(f"load <{self.width} x i64>, ptr %problem, align 8", "i64", self.width)
-            position = writer.binary("add", writer.binary("mul", rows, buffer.size), self.vector(index))
+            position = writer.binary("add", writer.binary("mul", self.rows, buffer.size), self.vector(index))
         elif buffer in self.vectors:
             position = writer.binary("mul", position, self.width)
             if position.width > 1:
@@ -27,8 +32,26 @@ class AcrossPoints(Emitter):
         return self.address(buffer, position)
 
     def load(self, node: Node) -> Value:
-        width = self.width if node in self.vectors else 1
-        return self.read(node.value, self._address(node.value, node.args[0]), width)
+        buffer, index = node.value, node.args[0]
+        if buffer.space == "problem" and index.region.depth and index not in self.vectors:
+            return self._load_from_rows(buffer, index)
+        return self.read(buffer, self._address(buffer, index), self.width if node in self.vectors else 1)
+
+    def _load_from_rows(self, buffer: Buffer, index: Node) -> Value:
+        """A gather is slow, and needless when all the lanes are on one problem, as a search's often are."""
+        writer = self.writer
+        same, mixed, joined = (f"{name}{writer.count}" for name in ("same", "mixed", "joined"))
+        writer.lines.append(f"br {self.are_mixed}, label %{mixed}, label %{same}")
+        writer.begin(same)
+        position = writer.binary("add", writer.binary("mul", self.first_row, buffer.size), self.values[index])
+        copied = writer.splat(self.read(buffer, self.address(buffer, position), 1), self.width)
+        writer.lines.append(f"br label %{joined}")
+        writer.begin(mixed)
+        gathered = self.read(buffer, self._address(buffer, index), self.width)
+        writer.lines.append(f"br label %{joined}")
+        writer.begin(joined)
+        choice = f"phi {copied.type} [{copied.name}, %{same}], [{gathered.name}, %{mixed}]"
+        return writer.emit(choice, copied.element, self.width)
 
     def store(self, store: Store) -> None:
         value = self.operand(store.value, store.buffer in self.vectors)
