@@ -3,8 +3,11 @@
 import os
 import subprocess
 import sys
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 
@@ -17,6 +20,7 @@ from thalweg.devices.runner import Programs
 from thalweg.engine.declarations import c_type
 from thalweg.engine.host import ASK_COST, ASK_GRADIENT
 from thalweg.engine.stepper import aligned
+from thalweg.solvers import job
 
 ROOT = Path(__file__).resolve().parents[2]
 TEAMS = 3
@@ -89,3 +93,31 @@ def output_of(process, seconds=600):
         process.kill()
     assert process.returncode == 0, output
     return output
+
+
+@contextmanager
+def planned(**fields):
+    """Make every plan have these fields."""
+    make_plan = job.make_plan
+
+    def changed(*arguments, **options):
+        return replace(make_plan(*arguments, **options), **fields)
+
+    with mock.patch.object(job, "make_plan", changed):
+        yield
+
+
+def kernel_source(body, data="char", real="double", before=""):
+    """A user's kernel in which `x` is member `n`. The body is on the source's fifth line."""
+    return (
+        f"{before} __kernel void eval(__constant {real} *population, __global {real} *costs, unsigned num_pop,\n"
+        f"                   unsigned num_attr, __constant {data} *data, __local {real} *scratch) {{\n"
+        "    const size_t n = get_global_id(0);\n"
+        f"    __constant {real} *x = population + n * num_attr;\n"
+        f"    {body}\n"
+        "}\n"
+    )
+
+
+BOWL = "costs[n] = (x[0] - 1) * (x[0] - 1) + (x[1] - 1) * (x[1] - 1);"
+BOX = [(-5, 5)] * 2
