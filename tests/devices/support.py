@@ -110,8 +110,8 @@ def planned(**fields):
 def kernel_source(body, data="char", real="double", before=""):
     """A user's kernel in which `x` is member `n`. The body is on the source's fifth line."""
     return (
-        f"{before} __kernel void eval(__constant {real} *population, __global {real} *costs, unsigned num_pop,\n"
-        f"                   unsigned num_attr, __constant {data} *data, __local {real} *scratch) {{\n"
+        f"{before} __kernel void eval(__constant {real} *population, __global {real} *costs,\n"
+        f"    unsigned num_pop, unsigned num_attr, __constant {data} *data, __local {real} *scratch) {{\n"
         "    const size_t n = get_global_id(0);\n"
         f"    __constant {real} *x = population + n * num_attr;\n"
         f"    {body}\n"

@@ -50,6 +50,8 @@ def test_a_stepper_fused_with_a_cost(name, dtype):
     cost = build_program(costs.cosine_misfit, np.ones(3), batch=(np.ones((2, 64)),), dtype=dtype)
     constraints = build_program(lambda x: x[:2] * x[2], np.ones(3), dtype=dtype, vector=True)
     code = render(compiled_parts(Programs(cost, constraints), range(3)).parts, "cuda", 32, 16)
-    stepper = SimpleNamespace(name=name, c_name=name.title(), dtype=dtype, narrow=False)
+    stepper = SimpleNamespace(
+        name=name, c_name=name.title(), dtype=dtype, narrow=False, fields={"gate": {"active": True}}
+    )
     # Optimising the machine code would take most of a minute.
     assert b"thalweg_advance" in compile_for_sm_90(advance_source(stepper, code), "--ptxas-options=-O0")

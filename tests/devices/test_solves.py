@@ -1,4 +1,4 @@
-"""Solves on a device. A stepper takes seconds to build, so the quick tests share two builds."""
+"""Solves on a device. A stepper takes seconds to build, so the quick tests share a few builds."""
 
 import math
 
@@ -13,6 +13,13 @@ from thalweg import Status
 from thalweg.compiler.c.expressions import Spelling
 from thalweg.devices import code, lone
 from thalweg.devices.device import DeviceError
+
+
+@pytest.fixture(autouse=True)
+def quick_builds(request, monkeypatch):
+    """Optimising takes most of a build. The slow tests have it, as users do."""
+    if not request.node.get_closest_marker("slow"):
+        monkeypatch.setenv("PYOPENCL_BUILD_OPTIONS", "-cl-opt-disable")
 
 
 def valley(x, row):

@@ -4,9 +4,10 @@ import textwrap
 
 import click
 
+from thalweg.costs.plan import in_units
 from thalweg.costs.planner import usable_cores
 from thalweg.devices.catalog import FAMILIES, fault_of, listing
-from thalweg.devices.device import DeviceInfo, in_units
+from thalweg.devices.device import DeviceInfo
 
 WIDTH = 100
 

@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from thalweg.compiler.errors import CompileError
+from thalweg.costs.plan import in_units
 from thalweg.devices import build_cache
 
 KEPT_PROGRAMS = 64
@@ -35,14 +36,6 @@ class DeviceInfo(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.spec} ({self.name})"
-
-
-def in_units(size: float) -> str:
-    for unit in ("bytes", "KiB", "MiB"):
-        if size < 10 * 1024:
-            return f"{size:,.0f} {unit}"
-        size /= 1024
-    return f"{size:,.1f} GiB"
 
 
 class Device(ABC):

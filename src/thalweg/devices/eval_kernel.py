@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from thalweg.devices.device import BuildError, DeviceError, in_units
+from thalweg.costs.plan import in_units
+from thalweg.devices.device import BuildError, DeviceError
 from thalweg.devices.opencl import OpenCLDevice
 
 SIGNATURE = (

@@ -53,6 +53,8 @@ def macros_of(stepper: Stepper, team_size: int) -> dict[str, Any]:
 
 def advance_source(stepper: Stepper, code: Code) -> str:
     """The stepper's kernel. It is fused with the code's functions, if there are any."""
+    # Leaving out the code for constraints saves much of a build.
+    unconstrained = {} if stepper.fields.get("gate", {}).get("active") else {"THALWEG_UNCONSTRAINED": ""}
     return assemble(
         f"{stepper.name}_stepper.h",
         *["device/serve.h"] * bool(code.text),
@@ -62,6 +64,7 @@ def advance_source(stepper: Stepper, code: Code) -> str:
         SETTINGS=f"{stepper.c_name}Settings",
         STATE=f"{stepper.c_name}State",
         **macros_of(stepper, code.team_size),
+        **unconstrained,
     )
 
 
