@@ -8,6 +8,9 @@
 
 #include "rows.h"
 
+// Where limits leave no room for their margins, one may be missed by this much.
+#define WAIVED_GRAINS ((wide)(4 * AIM_GRAINS))
+
 // Each array has a leading axis over the slots of repair.h. A limit is a variable's bounds, or after those a row's.
 typedef struct {
     whole rank;       // The most limits that can be active.
@@ -104,6 +107,12 @@ DEVICE_FN wide wide_dot(GLOBAL const wide *a, GLOBAL const wide *b, whole n) {
     return sum;
 }
 
+DEVICE_FN wide wide_largest(GLOBAL const wide *a, whole n) {
+    wide largest = 0;
+    for (whole j = 0; j < n; j++) largest = MAX(fabs(a[j]), largest);
+    return largest;
+}
+
 DEVICE_FN void wide_add(GLOBAL wide *to, wide times, GLOBAL const wide *from, whole n) {
     for (whole j = 0; j < n; j++) to[j] += times * from[j];
 }
@@ -161,9 +170,9 @@ DEVICE_FN whole quadratic_choose(Team team, const Rows *r, const Quadratic *q, w
     whole chosen = -1;
     wide farthest = 0;
     for (whole i = 0; i < q->count; i++) {
-        if (q->marks[i] != LIMIT_FREE) continue;
+        if (q->marks[i] == 1 || q->marks[i] == -1 || (i < q->n && q->unit[i] == 0)) continue;
         const wide value = quadratic_value(team, r, q, i), excess = MAX(q->low[i] - value, value - q->high[i]);
-        if (!(excess > q->grains[i] / 4)) continue;
+        if (!(excess > q->grains[i] * (q->marks[i] == LIMIT_WAIVED ? WAIVED_GRAINS : (wide)0.25f))) continue;
         const wide distance = excess / (i < q->n ? q->unit[i] : quadratic_load(team, r, q, i, 1));
         if (distance <= MAX(farthest, blur)) continue;
         farthest = distance;
@@ -221,7 +230,7 @@ DEVICE_FN bool quadratic_hold(Team team, const Rows *r, Quadratic *q, whole i) {
         const whole blocker = quadratic_find_blocker(q, least);
         if (!independent && blocker < 0) {
             q->marks[i] = LIMIT_WAIVED;
-            return shortfall <= 4 * AIM_GRAINS * q->grains[i];
+            return shortfall <= WAIVED_GRAINS * q->grains[i];
         }
         const wide full = independent ? MAX(shortfall, 0) / length / length : INFINITY;
         const wide partial = blocker >= 0 ? MAX(q->multipliers[blocker], 0) / q->dual[blocker] : INFINITY;
@@ -263,7 +272,7 @@ DEVICE_FN void quadratic_refine(Team team, const Rows *r, const Quadratic *q) {
 // Returns whether there is such a step.
 OUTLINED_FN bool quadratic_solve(Team team, const Rows *r, Quadratic *q) {
     q->held = 0;
-    for (whole i = 0; i < q->count; i++) q->marks[i] = i < q->n && q->unit[i] == 0 ? LIMIT_WAIVED : LIMIT_FREE;
+    for (whole i = 0; i < q->count; i++) q->marks[i] = LIMIT_FREE;
     wide_set(q->step, 1, q->start, q->n);
     wide longest = 0;
     for (whole turn = 0; turn < 20 + 4 * q->count; turn++) {

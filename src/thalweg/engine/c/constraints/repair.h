@@ -14,7 +14,8 @@
 // Empirical.
 #define REPAIR_MOST_STEPS 40
 #define REPAIR_MOST_JACOBIANS 8
-#define REPAIR_MOST_DRAWS 200
+#define REPAIR_UNIFORM_DRAWS 50
+#define REPAIR_MOST_DRAWS 250
 
 // Each array has a leading axis over the slots.
 typedef struct {
@@ -153,11 +154,23 @@ DEVICE_FN whole repair_begin(Team team, const Rows *r, const QuadraticSettings *
     return r->nonlinear ? SLOT_VALUES : repair_finish(team, lot, m);
 }
 
+// Another point for a sample. When uniform draws keep failing, the feasible set is a tiny share of the box. Most such
+// sets come of variables in order or of a limit on a sum, so some draws are then sorted, or shrunk towards the lower
+// corner, the middle or the upper corner.
 DEVICE_FN void repair_redraw(Team team, const Rows *r, const Lot *lot, const Repair *m) {
-    const Stream stream = random_stream(random_split(lot->key, m->slot->candidate), 102 + m->slot->draws++);
-    for (whole j = 0; j < r->size; j++) {
+    const whole n = r->size, draw = m->slot->draws++, style = draw < REPAIR_UNIFORM_DRAWS ? 0 : draw % 6;
+    const Stream stream = random_stream(random_split(lot->key, m->slot->candidate), 102 + draw);
+    const wide shrink = style >= 3 ? random_unit(stream, (bits32)n) : 1, centre = (wide)MAX(style - 3, 0) / 2;
+    wide rest = 1;
+    for (whole j = 0; j < n; j++) {
+        wide u = random_unit(stream, (bits32)j);
+        if (style == 1 || style == 2) {
+            rest *= pow(u, 1 / (wide)(n - j));  // The next of n sorted draws (Bentley and Saxe 1980).
+            u = style == 1 ? 1 - rest : rest;
+        }
+        u = centre + shrink * (u - centre);
         const bool integer = TABLE(whole, r->integer)[j];
-        const wide pad = integer ? (wide)0.5f : 0, u = random_unit(stream, (bits32)j);
+        const wide pad = integer ? (wide)0.5f : 0;
         const wide low = TABLE(real, r->lower)[j] - pad, high = TABLE(real, r->upper)[j] + pad;
         const wide x = TABLE(whole, r->log)[j] ? exp((1 - u) * log(low) + u * log(high)) : (1 - u) * low + u * high;
         m->x[j] = variable_clamp(team, r, j, integer ? rint(x) : x);

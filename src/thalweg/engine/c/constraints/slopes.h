@@ -39,11 +39,19 @@ DEVICE_FN void slopes_project(Team team, const Sqp *p, Quadratic *q) {
     }
 }
 
-// The spacing balances the cost's rounding against its curvature, which is taken to be like its steepest slope.
+// The spacing balances the cost's rounding against its higher derivatives, taken to be like its steepest slope.
 DEVICE_FN wide slopes_spacing(GLOBAL const SqpState *state) {
-    const wide most = (wide)(sizeof(real) == 8 ? 1e-4f : 1e-2f);
     if (state->steepest == 0) return (wide)(sizeof(real) == 8 ? 1e-6f : 2e-3f);
-    return MIN(ROOT_EPSILON * sqrt(MAX(1, fabs(state->cost) / state->steepest)), most);
+    const wide rounding = REAL_EPSILON * MAX(1, fabs(state->cost) / state->steepest);
+    return MIN(state->precise ? cbrt(rounding) : sqrt(rounding), (wide)(sizeof(real) == 8 ? 1e-3f : 2e-2f));
+}
+
+// Add the points of the direction `from`: its end, and for precise differences its middle too.
+DEVICE_FN void slopes_add(Team team, const Sqp *p) {
+    for (whole k = 0; k <= p->state->precise; k++) {
+        sqp_place(team, p, p->points + p->state->count++ * p->n, p->from);
+        wide_set(p->from, (wide)0.5f, p->from, p->n);
+    }
 }
 
 DEVICE_FN whole slopes_propose(Team team, const Sqp *p) {
@@ -53,6 +61,8 @@ DEVICE_FN whole slopes_propose(Team team, const Sqp *p) {
     sqp_feasible_steps(team, p, &q);
     state->spacing = slopes_spacing(state);
     state->count = state->directions = state->mirrored = state->blind = 0;
+    // A tangent leaves a curved wall, and no repair brings it back.
+    for (whole i = q.count - p->r->walls; i < q.count; i++) q.high[i] -= 64 * state->spacing * state->spacing;
     for (whole k = 0; k < p->n && slopes_next_axis(p, &q, basis, k); k++) {
         GLOBAL wide *row = basis + k * p->n;
         slopes_project(team, p, &q);
@@ -60,19 +70,23 @@ DEVICE_FN whole slopes_propose(Team team, const Sqp *p) {
         const wide news = orthogonalise(row, basis, k, p->n, q.column);
         const bool open = news > (wide)(sizeof(real) == 8 ? 1e-3f : 5e-2f) * state->spacing;
         wide_set(row, open ? 1 / news : 1, open ? row : p->work, p->n);
-        if (open) sqp_place(team, p, p->points + state->count++ * p->n, p->from);
+        if (open) slopes_add(team, p);
     }
     for (whole j = 0; j < p->n; j++) p->gradient[j] = 0;
     return state->count ? SQP_DIFFERENCED : SQP_LEARN;
 }
 
-// Make the gradient fit one more difference, and still fit those before. The point may have been repaired.
-DEVICE_FN bool slopes_fit(Team team, const Sqp *p, GLOBAL const real *point, wide cost) {
+// Make the gradient fit the difference at point k, and still fit those before. Points may have been repaired.
+DEVICE_FN bool slopes_fit(Team team, const Sqp *p, whole k) {
     GLOBAL SqpState *state = p->state;
     GLOBAL wide *basis = ARRAY(wide, p->s->factor), *row = basis + state->directions * p->n;
-    for (whole j = 0; j < p->n; j++) p->from[j] = (wide)point[j] - p->x[j];
-    const wide miss = cost - state->cost - wide_dot(p->gradient, p->from, p->n);
-    const wide length = sqp_relative(p, row, p->from);
+    GLOBAL const real *end = p->points + k * p->n, *middle = end + state->precise * p->n;
+    GLOBAL const real *costs = ARRAY(real, p->s->costs) + k;
+    // Four times the way to the middle, less the way to the end, is the way to the end without the curvature.
+    const wide times = state->precise ? 4 : 2;
+    for (whole j = 0; j < p->n; j++) p->from[j] = times * ((wide)middle[j] - p->x[j]) - ((wide)end[j] - p->x[j]);
+    const wide rise = times * (costs[state->precise] - state->cost) - (costs[0] - state->cost);
+    const wide miss = rise - wide_dot(p->gradient, p->from, p->n), length = sqp_relative(p, row, p->from);
     const wide news = orthogonalise(row, basis, state->directions, p->n, p->work);
     if (!isfinite(miss) || news < (wide)5e-4f * state->spacing || length > 100 * state->spacing) return false;
     for (whole j = 0; j < p->n; j++) {
@@ -86,15 +100,15 @@ DEVICE_FN bool slopes_fit(Team team, const Sqp *p, GLOBAL const real *point, wid
 // A direction that gave no cost is tried once more, the other way.
 DEVICE_FN whole slopes_take(Team team, const Sqp *p) {
     GLOBAL SqpState *state = p->state;
-    whole failed = 0;
-    for (whole k = 0; k < state->count; k++) {
-        if (slopes_fit(team, p, p->points + k * p->n, ARRAY(real, p->s->costs)[k])) continue;
+    const whole count = state->count;
+    state->count = 0;
+    for (whole k = 0; k < count; k += 1 + state->precise) {
+        if (slopes_fit(team, p, k)) continue;
         wide_set(p->from, -1, p->from, p->n);
-        sqp_place(team, p, p->points + failed++ * p->n, p->from);
+        slopes_add(team, p);
     }
-    state->count = failed;
-    state->blind = failed > 0;
-    return failed > 0 && !state->mirrored++ ? SQP_DIFFERENCED : SQP_LEARN;
+    state->blind = state->count > 0;
+    return state->blind && !state->mirrored++ ? SQP_DIFFERENCED : SQP_LEARN;
 }
 
 #endif

@@ -29,6 +29,7 @@ DEVICE_FN whole sqp_begin(const Sqp *p, const Ledger *ledger) {
     state->restart = ledger->restart;
     state->iterations = state->updates = state->idle = state->smooth = state->blind = state->doubts = 0;
     state->cost = INFINITY;
+    state->precise = state->failures = 0;
     state->gap = state->spacing = 0;
     state->radius = 4 * SQP_FIRST_STEP;
     for (whole i = 0; i < rows_count(p->r); i++) p->multipliers[i] = 0;
@@ -38,7 +39,10 @@ DEVICE_FN whole sqp_begin(const Sqp *p, const Ledger *ledger) {
 }
 
 // Steps shorter than this, relative to the variables' scales, are lost in the error of the gradient.
-DEVICE_FN wide sqp_resolution(const Sqp *p) { return p->s->exact ? 1024 * REAL_EPSILON : 4 * p->state->spacing; }
+DEVICE_FN wide sqp_resolution(const Sqp *p) {
+    const wide h = p->state->spacing;
+    return p->s->exact ? 1024 * REAL_EPSILON : p->state->precise ? 16 * h * h : 16 * h;
+}
 
 DEVICE_FN whole sqp_take_trial(Team team, const Sqp *p) {
     GLOBAL SqpState *state = p->state;
@@ -47,11 +51,13 @@ DEVICE_FN whole sqp_take_trial(Team team, const Sqp *p) {
     if (first && !isfinite(cost)) return SQP_FINISH;
     if (!first) {
         const bool lost = state->distance < sqp_resolution(p) || state->predicted < 8 * REAL_EPSILON * fabs(cost);
-        state->idle = lost && cost < INFINITY ? state->idle + (fall > 0 ? 1 : 2) : state->distance < 4 * REAL_EPSILON ? 2 : 0;
+        state->idle = lost && cost < INFINITY ? state->idle + (fall > 0 ? 1 : 2) : 0;
+        if (state->distance < 4 * REAL_EPSILON) state->idle = 2;
         state->doubts = state->pulled && !(fall > state->predicted / 16);
         // The least of the parabola through the two costs and the slope.
-        const wide share = state->slope / (2 * (state->slope + fall));
-        if (!(fall > state->predicted / 16)) state->radius = state->length * CLAMP(share, (wide)0.1f, (wide)0.5f);
+        const wide share = state->slope / (2 * (state->slope + fall)), most = state->failures ? (wide)0.2f : (wide)0.5f;
+        state->failures = fall > 0 ? 0 : state->failures + 1;
+        if (!(fall > state->predicted / 16)) state->radius = state->length * CLAMP(share, (wide)0.1f, most);
         else state->radius = MAX(state->radius, state->length * (fall > state->predicted / 2 ? 4 : 1));
         if (!(fall > 0)) return SQP_STEP;
     }
@@ -127,14 +133,14 @@ DEVICE_FN void sqp_update_hessian(Team team, const Sqp *p) {
     }
 }
 
-// Cholesky's factor of the Hessian. A pivot that rounding has spoilt is raised.
-DEVICE_FN void sqp_factorise(Team team, const Sqp *p) {
+// Cholesky's factor of the Hessian, with `shift` added to its diagonal. A pivot that rounding has spoilt is raised.
+DEVICE_FN void sqp_factorise(Team team, const Sqp *p, wide shift) {
     const whole n = p->n;
     GLOBAL wide *L = ARRAY(wide, p->s->factor), *B = ARRAY(wide, p->s->hessian);
     for (whole i = 0; i < n; i++) {
         for (whole j = 0; j <= i; j++) {
             const wide rest = B[i * n + j] - wide_dot(L + i * n, L + j * n, j);
-            L[i * n + j] = j < i ? rest / L[j * n + j] : sqrt(MAX(rest, 64 * WIDE_EPSILON * fabs(B[i * n + i])));
+            L[i * n + j] = j < i ? rest / L[j * n + j] : sqrt(MAX(rest + shift, 64 * WIDE_EPSILON * fabs(B[i * n + i])));
         }
     }
 }
@@ -165,7 +171,6 @@ DEVICE_FN whole sqp_learn(Team team, const Sqp *p) {
     if (steepest == 0) return SQP_FINISH;
     if (state->iterations++ == 0) sqp_reset_hessian(team, p, per_unit / SQP_FIRST_STEP);
     else if (state->distance > sqp_resolution(p)) sqp_update_hessian(team, p);
-    sqp_factorise(team, p);
     state->learnt = true;
     return SQP_STEP;
 }
@@ -182,6 +187,10 @@ DEVICE_FN bool sqp_solve(Team team, const Sqp *p, Quadratic *q) {
         q->high[j] = MIN(sqp_step_between(team, p, j, p->x[j], TABLE(real, p->r->upper)[j]), most);
         q->spare[j] = q->unit[j] * p->gradient[j];
     }
+    // The solution starts from the free minimum. Where the Lagrangian is linear, that is so far off that its
+    // rounding would swamp the step.
+    const wide farthest = p->state->radius * (wide)(sizeof(wide) == 8 ? 1e6f : 1e3f);
+    sqp_factorise(team, p, wide_largest(q->spare, p->n) / farthest);
     factor_solve(q->factor, q->spare, p->n);
     quadratic_advance(q, q->start, -1, q->spare);
     return quadratic_solve(team, p->r, q);
@@ -205,22 +214,32 @@ DEVICE_FN wide sqp_take_multipliers(Team team, const Sqp *p, const Quadratic *q)
 DEVICE_FN void sqp_propose(Team team, const Sqp *p, const Quadratic *q) {
     GLOBAL SqpState *state = p->state;
     GLOBAL const wide *B = ARRAY(wide, p->s->hessian);
-    state->length = 0;
     for (whole j = 0; j < p->n; j++) {
         const wide x = p->x[j], d = q->step[j];
         p->work[j] = q->unit[j] > 0 ? d / q->unit[j] : 0;
-        state->length = MAX(state->length, fabs(p->work[j]));
         p->points[j] = variable_moved(team, p->r, j, x, d);
         if (!TABLE(whole, p->r->log)[j] || d == 0) continue;
         const real bound = d < 0 ? TABLE(real, p->r->lower)[j] : TABLE(real, p->r->upper)[j];
         const bool arrives = fabs(d) >= fabs(sqp_step_between(team, p, j, x, bound));
         p->points[j] = arrives ? bound : variable_clamp(team, p->r, j, x * exp(d / x));
     }
+    state->length = MIN(wide_largest(p->work, p->n), state->radius);
     state->slope = wide_dot(p->gradient, q->step, p->n);
     state->predicted = -state->slope;
     for (whole j = 0; j < p->n; j++) state->predicted -= p->work[j] * wide_dot(B + j * p->n, p->work, p->n) / 2;
     state->distance = point_distance(team, p->r, p->x, p->points);
     state->pulled = false;
+}
+
+// Forward differences have done what they can. Unless rounding hides all that is left, go on with precise ones.
+DEVICE_FN whole sqp_sharpen(const Sqp *p, wide rounding) {
+    GLOBAL SqpState *state = p->state;
+    if (p->s->exact || state->precise || state->gap <= 32 * rounding) return SQP_FINISH;
+    state->precise = true;
+    state->learnt = state->idle = 0;
+    state->distance = 0;  // The two kinds of gradient differ by their errors, which is nothing to learn from.
+    state->radius = MAX(state->radius, SQP_FIRST_STEP / 100);
+    return SQP_DIFFERENCE;
 }
 
 DEVICE_FN whole sqp_step(Team team, const Sqp *p, const Ledger *ledger) {
@@ -231,10 +250,11 @@ DEVICE_FN whole sqp_step(Team team, const Sqp *p, const Ledger *ledger) {
     sqp_propose(team, p, &q);
     // The first step from an iterate is the longest.
     state->gap = MAX(state->gap, MAX(state->predicted, 0) + 4 * AIM_GRAINS * blur);
-    const bool spent = state->idle >= 2 || state->iterations > p->s->max_iterations || state->distance == 0;
     // The last digits are worth their evaluations only in a minimum that may be the best. The margin is empirical.
     const bool beaten = state->smooth && state->cost - 1000 * state->gap > ledger->best_cost;
-    if (spent || beaten || !(state->predicted > 2 * REAL_EPSILON * fabs(state->cost) + blur)) return SQP_FINISH;
+    if (beaten || state->iterations > p->s->max_iterations) return SQP_FINISH;
+    const wide rounding = 2 * REAL_EPSILON * fabs(state->cost) + blur;
+    if (state->idle >= 2 || state->distance == 0 || !(state->predicted > rounding)) return sqp_sharpen(p, rounding);
     if (!p->r->walls) return SQP_SUBMIT;
     point_copy(p->asked, p->points, p->n);
     state->count = 1;

@@ -9,9 +9,9 @@ typedef struct {
     whole max_iterations;
     offset state;       // SqpState
     offset x;           // real[3][size]: the iterate, the one before, and the gradient as the cost gives it
-    offset points;      // real[size][size]: those whose costs are wanted
-    offset costs;       // real[size]
-    offset violations;  // real[size]
+    offset points;      // real[2 * size][size]: those whose costs are wanted
+    offset costs;       // real[2 * size]
+    offset violations;  // real[2 * size]
     offset vectors;     // wide[7][size]
     offset readings;    // wide[3][rows]: values, grains, multipliers
     offset jacobian;    // wide[nonlinear + walls][size]
@@ -48,6 +48,7 @@ typedef struct {
     whole iterations;
     whole updates;  // Of the Hessian.
     whole idle;     // Steps in a row that were too short to tell anything.
+    whole failures;  // Steps in a row that were rejected.
     whole restart;  // The one that `steepest` belongs to.
     wide cost;
     wide steepest;   // The largest slope of the cost, per scale of a variable.
@@ -61,6 +62,7 @@ typedef struct {
     whole smooth;    // Whether the iterate meets the first-order conditions.
     // Differences.
     wide spacing;
+    whole precise;  // Whether each direction has two points, which cancel the cost's curvature.
     whole directions;
     whole mirrored;
     whole blind;  // Whether a feasible direction could not be measured.

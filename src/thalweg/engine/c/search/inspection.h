@@ -71,13 +71,18 @@ DEVICE_FN void probes_propose(Team team, const SearchSettings *s, SearchState *s
 // In a convex basin, a quarter of the way out climbs at most a quarter of the height. We allow a little more.
 DEVICE_FN bool probes_show_one_basin(Team team, const SearchSettings *s, const Epoch *epoch) {
     const wide floor = epoch->polished_cost, slack = epoch->polished_tolerance;
+    whole seen = 0;
     bool convex = true;
     for (whole m = 0; m < probe_count(epoch); m++) {
-        const wide height = ARRAY(real, s->population.costs)[probe_member(team, s, epoch, m)] - floor;
+        const whole member = probe_member(team, s, epoch, m);
+        // An infeasible point has no cost, and so says nothing either way.
+        if (ARRAY(real, s->population.violations)[member] + ARRAY(real, s->population.trial_violations)[m] > 0) continue;
+        seen++;
+        const wide height = ARRAY(real, s->population.costs)[member] - floor;
         const wide climb = ARRAY(real, s->population.trial_costs)[m] - floor;
         convex &= height < INFINITY && climb >= -slack && climb <= height * TUNE(9, 0.3f) + slack;
     }
-    return convex;
+    return convex && 3 * seen >= probe_count(epoch);
 }
 
 #endif
