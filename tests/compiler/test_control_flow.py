@@ -208,6 +208,53 @@ def state_changed_in_place_after_it_is_kept(x):
     return np.sum(states)
 
 
+def roots(a, b):
+    if a * a < b:
+        return None
+    return a - math.sqrt(a * a - b), a
+
+
+@cost
+def none_means_failure(x):
+    found, best = roots(x[0], x[1]), None
+    if found is None:
+        return 1e3
+    for value in DATA:
+        if value > x[2] and (best is None or value * x[3] < best):
+            best = value * x[3]
+    return found[0] + (best or 0)
+
+
+def by_cases(x):
+    if x[0] > 1:
+        return 1e3
+    elif x[0] <= 1:
+        return x[1:2] * x[0]
+
+
+cost(lambda x: by_cases(x))
+
+
+@cost
+def generator_in_step_with_its_loop(x):
+    total = x[0]
+    for term in (total * value for value in DATA):
+        total += 0.01 * term
+    return total
+
+
+@cost
+def integers_past_64_bits(x):
+    return sum(x[0] ** k / 2**k * (-1) ** k for k in range(70))
+
+
+@cost
+def leaves_one_out(x):
+    values, listed = x[0] * DATA[:30], DATA.tolist()
+    total = sum(np.delete(values, i).max() for i in range(30))
+    return total + sum(max(listed[i : i + 3]) * x[1] for i in range(190))
+
+
 test_agrees_with_python = cost.test()
 
 

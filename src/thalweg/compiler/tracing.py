@@ -46,12 +46,15 @@ class Traced:
     raised: Node
 
 
-def error_settings() -> tuple[str, bool]:
-    """Whether NumPy is set to raise, and whether its warnings are set to."""
+def error_settings() -> str:
+    """`Trace.strict`, for the caller's settings of NumPy's errors and of warnings."""
+    modes: Any = np.geterr()
     actions = (
         entry[0] for entry in warnings.filters if issubclass(RuntimeWarning, entry[2]) and not entry[1]
     )
-    return strictness(np.geterr()), next(actions, "") == "error"  # type: ignore[arg-type]
+    if next(actions, "") == "error":
+        modes = {name: "raise" if mode == "warn" else mode for name, mode in modes.items()}
+    return strictness(modes)
 
 
 def trace(fun: Any, args: tuple[Any, ...], signature: Signature) -> Entry[Any]:
@@ -79,7 +82,7 @@ def _entry(run: Interpreter, fun: Any, args: tuple[Any, ...], signature: Signatu
 
 
 def _attempt(run: Interpreter, fun: Any, args: tuple[Any, ...], signature: Signature) -> Traced:
-    run.strict, run.warnings_raise = run.guards.watch("settings", error_settings)
+    run.strict = run.guards.watch("settings", error_settings)
     token = ACTIVE.set(run)
     try:
         with np.errstate(all="ignore"):

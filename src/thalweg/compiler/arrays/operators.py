@@ -19,6 +19,7 @@ from thalweg.compiler.arrays.elements import (
 from thalweg.compiler.arrays.rules import RULES, rule
 from thalweg.compiler.arrays.trace import current
 from thalweg.compiler.arrays.values import Flavour, Scalar
+from thalweg.compiler.errors import CompileError
 from thalweg.compiler.ir.nodes import Node
 
 UFUNCS = {
@@ -104,6 +105,8 @@ def _check_result(function: Any, elements: list[Element], result: Element, flavo
         # Python's ints have no limit.
         a, b = (cast(element, "f") for element in elements)
         if function is operator.pow and known_value(b) is None:
+            if not (a.varying or b.varying) and max(abs(elements[0].low), abs(elements[0].high)) > 1:
+                raise CompileError("raises an int to a power that may need more than 64 bits")
             current().defer(abs(a.apply("pow", b)) > 2.0 ** (np.finfo(current().graph.dtype).nmant + 1))
         else:
             size = (

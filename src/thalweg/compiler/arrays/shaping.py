@@ -13,6 +13,7 @@ from thalweg.compiler.arrays.building import (
     dtype_of,
     element_of,
     generate,
+    is_known,
     is_scalar,
     join,
     scalar,
@@ -70,8 +71,9 @@ def rearrange(function: Callable[..., Any], a: Any, *args: Any, **options: Any) 
 def _plain(value: Any) -> Any:
     if isinstance(value, (list, tuple)):
         return type(value)(map(_plain, value))
-    known = value.known() if isinstance(value, Array) else None
-    return value if known is None else known
+    if not is_known(value):
+        raise CompileError("needs a fixed size, axis or position where it has one that varies")
+    return value.known() if isinstance(value, Array) else value
 
 
 for _name in [

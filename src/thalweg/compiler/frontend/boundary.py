@@ -11,7 +11,7 @@ from thalweg.compiler.arrays.contents import Known
 from thalweg.compiler.arrays.shaping import view_of
 from thalweg.compiler.arrays.trace import Mutable, Poison, current
 from thalweg.compiler.arrays.values import Array, Symbolic
-from thalweg.compiler.frontend.objects import Bound, Closure, Dict, List, Method, Record
+from thalweg.compiler.frontend.objects import Bound, Closure, Dict, List, Method, OrNone, Record
 from thalweg.compiler.frontend.packed import Packed
 from thalweg.compiler.frontend.prologue import Arrays
 from thalweg.compiler.frontend.pure import is_pure, is_trusted
@@ -35,6 +35,7 @@ class Concretion:
         self._kept: list[np.ndarray] = []  # So that their ids stay theirs.
 
     def convert(self, value: Any) -> Any:
+        value = self.run.present(value)
         if isinstance(value, ATOMS):
             return value
         if isinstance(value, Array):
@@ -109,6 +110,8 @@ class Concretion:
 
 def plain(value: Any) -> Any:
     """A value as a rule takes it: with real lists and dicts, whose items may be symbolic."""
+    if isinstance(value, OrNone):
+        return plain(current().present(value))  # type: ignore[attr-defined]
     if isinstance(value, (List, Dict)):
         state = value.get()
         return (

@@ -22,7 +22,7 @@ from thalweg.compiler.errors import CompileError, FinalError
 from thalweg.compiler.frontend import containers, tables
 from thalweg.compiler.frontend.attributes import special_method
 from thalweg.compiler.frontend.boundary import Concretion, NotConcrete, plain
-from thalweg.compiler.frontend.objects import Bound, Closure, Instance, List, Method
+from thalweg.compiler.frontend.objects import Bound, Closure, Instance, List, Method, OrNone
 from thalweg.compiler.frontend.prologue import Call
 from thalweg.compiler.frontend.pure import (
     TRUSTED_PACKAGES,
@@ -54,7 +54,10 @@ def intrinsic(*functions: Any) -> Callable[[Callable[..., Any]], Callable[..., A
 def call(run: Any, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if isinstance(function, Closure):
         return run.enter(function, args, kwargs)
+    if OrNone in map(type, args) and not _is_interpreted(function):
+        args = tuple(map(run.present, args))
     if isinstance(function, Method):
+        run.is_tail_call = False
         return _call_method(run, function.receiver, function.name, args, kwargs)
     if isinstance(function, Bound):
         return call(run, function.function, (*function.args, *args), function.keywords | kwargs)
@@ -65,10 +68,17 @@ def call(run: Any, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any])
         return call(run, np.vectorize.__call__, (function, *args), kwargs)
     if not isinstance(function, type) and (method := special_method(run, function, "__call__")):
         return call(run, method, args, kwargs)
+    run.is_tail_call = run.is_tail_call and _is_interpreted(getattr(function, "__func__", function))
     meaning = INTRINSICS.get(function) if isinstance(function, Hashable) else None
     if meaning is not None and (result := meaning(run, *args, **kwargs)) is not NotImplemented:
         return result
     return call_real(run, function, args, kwargs)
+
+
+def _is_interpreted(function: Any) -> bool:
+    return isinstance(function, Bound) or (
+        isinstance(function, FunctionType) and not is_library_code(function)
+    )
 
 
 def call_real(run: Any, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

@@ -15,12 +15,13 @@ from thalweg.compiler.arrays.values import Array, Scalar, Selection
 from thalweg.compiler.errors import CompileError, FinalError
 from thalweg.compiler.frontend.attributes import special_method
 from thalweg.compiler.frontend.boundary import ATOMS, Concretion, NotConcrete
-from thalweg.compiler.frontend.loops import Stream, run_for
+from thalweg.compiler.frontend.loops import SHORT_LOOP, Stream, run_for
 from thalweg.compiler.frontend.objects import Dict, List
 from thalweg.compiler.frontend.packed import Packed, appended, pack, table, with_room
 from thalweg.compiler.frontend.pure import is_trusted
 from thalweg.compiler.frontend.structure import form_of
 from thalweg.compiler.ir.nodes import Node
+from thalweg.compiler.ir.simplify import constant_difference
 
 SEQUENCES = (List, list, tuple)
 MAPPINGS = (Dict, dict)
@@ -90,6 +91,7 @@ def item_at(run: Any, sequence: Any, index: Index) -> Any:
 
 
 def stream_of(run: Any, value: Any) -> Stream:
+    value = run.present(value)
     if isinstance(value, Stream):
         return value
     if isinstance(value, OneShot):
@@ -204,8 +206,23 @@ def get_item(run: Any, container: Any, key: Any) -> Any:
     return item_at(run, container, checked_index(key, length_of(state)))
 
 
+def _lowest(length: Index) -> int:
+    return length.low if isinstance(length, Node) else length
+
+
 def _get_slice(run: Any, container: Any, key: slice) -> Any:
     state = state_of(container)
+    if isinstance(key.start, Scalar) and isinstance(key.stop, Scalar) and key.step is None:
+        start, stop = element_of(key.start), element_of(key.stop)
+        width = constant_difference(stop, start)
+        if (
+            width is not None
+            and 0 < width <= SHORT_LOOP
+            and start.low >= 0
+            and stop.high <= _lowest(length_of(state))
+        ):
+            items = tuple(item_at(run, container, start + k) for k in range(width))
+            return items if isinstance(container, tuple) else List(items)
     key = key_of(run, key)
     if not isinstance(state, Packed):
         return state[key] if isinstance(container, tuple) else List(tuple(state[key]))

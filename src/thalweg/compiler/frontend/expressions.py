@@ -7,14 +7,15 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from thalweg.compiler.arrays.building import scalar
-from thalweg.compiler.arrays.values import Scalar
+from thalweg.compiler.arrays.building import element_of, scalar
+from thalweg.compiler.arrays.trace import current
+from thalweg.compiler.arrays.values import Array, Scalar
 from thalweg.compiler.errors import CompileError, FinalError
 from thalweg.compiler.frontend import containers
 from thalweg.compiler.frontend.attributes import Super
 from thalweg.compiler.frontend.containers import Generator, items_of, key_of, state_of, stream_of
 from thalweg.compiler.frontend.loops import run_for
-from thalweg.compiler.frontend.objects import Closure, Dict, Frame, List
+from thalweg.compiler.frontend.objects import Closure, Dict, Frame, List, OrNone
 from thalweg.compiler.frontend.source import Definition
 from thalweg.compiler.frontend.structure import identity_of, is_same
 from thalweg.compiler.frontend.variables import Variables
@@ -47,6 +48,17 @@ OPERATORS: dict[type, Any] = {
 
 
 class Expressions(Variables):
+    returning: ast.expr | None = None  # The expression whose value will be the cost.
+    is_tail_call = True
+
+    def result_of(self, node: ast.expr) -> Any:
+        """The value of a return. As a cost, an array of one is a number, and so it merges with numbers."""
+        if not self.frame.is_outermost:
+            return self.evaluate(node)
+        self.returning = node
+        value = self.evaluate(node)
+        return value.ravel()[0] if isinstance(value, Array) and value.size == 1 and value.ndim <= 2 else value
+
     def evaluate(self, node: ast.expr) -> Any:
         method = getattr(self, "_evaluate_" + type(node).__name__, None)
         if method is None:
@@ -129,7 +141,8 @@ class Expressions(Variables):
 
     def _compare(self, op: ast.cmpop, a: Any, b: Any) -> Any:
         if isinstance(op, (ast.Is, ast.IsNot)):
-            return _is(a, b) == isinstance(op, ast.Is)
+            same = _is(a, b)
+            return scalar(same if isinstance(op, ast.Is) else ~same, "python")
         if isinstance(op, (ast.In, ast.NotIn)):
             found = self.truth(self.call(operator.contains, b, a))
             return scalar(found if isinstance(op, ast.In) else ~found, "python")
@@ -199,6 +212,7 @@ class Expressions(Variables):
                 else {k: self.admit(v) for k, v in state_of(value).items()}
             )
         self.locate(node)
+        self.is_tail_call = node is self.returning
         return Super(*args) if function is super else self.call(function, *args, **kwargs)
 
     def _comprehend(self, node: Any, element: Callable[[], Any]) -> Callable[[Callable[[Any], None]], None]:
@@ -250,10 +264,15 @@ class Expressions(Variables):
         return items
 
 
-def _is(a: Any, b: Any) -> bool:
+def _is(a: Any, b: Any) -> Node:
+    graph = current().graph
+    if isinstance(a, OrNone) and b is None:
+        return ~element_of(a.is_set)
+    if isinstance(a, OrNone) or isinstance(b, OrNone):
+        raise CompileError("compares identities that depend on the parameters, which can't be compiled")
     if a is None or b is None or is_same(a, b):
-        return is_same(a, b)
+        return graph.constant(is_same(a, b))
     owners = [identity_of(value) for value in (a, b)]
     if any(isinstance(value, Scalar) for value in (a, b)) or any(owner and owner.sources for owner in owners):
         raise CompileError("compares identities that depend on the parameters, which can't be compiled")
-    return False
+    return graph.false

@@ -36,13 +36,14 @@ class Interpreter(Statements):
 
     def enter(self, closure: Closure, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         names, yields = scope_of(closure.node)
+        is_outermost, self.is_tail_call = self.is_tail_call and not yields, False
         variables = self._bind_arguments(closure, args, kwargs)
 
         def run(take: Any = None) -> Any:
             frame = Frame(closure.function, closure.frame, names)
             for name, value in variables.items():
                 frame.set(name, value)
-            frame.targets = {"yield": take}
+            frame.targets, frame.is_outermost = {"yield": take}, is_outermost
             return self._run_body(frame, closure.node.body)
 
         return Generator(self, run) if yields else run()
@@ -58,7 +59,7 @@ class Interpreter(Statements):
                 if isinstance(body, list):
                     return self.execute(body)
                 self.locate(body)
-                return self.evaluate(body)
+                return self.result_of(body)
 
         self.depth += 1
         try:

@@ -13,7 +13,7 @@ from thalweg.compiler.arrays.labels import Series
 from thalweg.compiler.arrays.trace import MISSING, Mutable, Poison
 from thalweg.compiler.arrays.values import Array, Selection, Storage
 from thalweg.compiler.errors import CompileError, FinalError
-from thalweg.compiler.frontend.objects import Dict, List, Sometimes
+from thalweg.compiler.frontend.objects import Dict, List, OrNone, Sometimes
 from thalweg.compiler.frontend.packed import Packed, form_for, highest, pack
 from thalweg.compiler.frontend.structure import Leaf, common_form, compose, decompose, form_of, is_same, link
 from thalweg.compiler.ir.nodes import Node
@@ -29,6 +29,8 @@ def merge(condition: Node, a: Any, b: Any) -> Any:
         return a if isinstance(a, Poison) else b
     if any(value is MISSING or isinstance(value, Sometimes) for value in (a, b)):
         return _merge_unset(condition, a, b)
+    if any(value is None or isinstance(value, OrNone) for value in (a, b)):
+        return _merge_optional(condition, a, b)
     try:
         return _merge_values(condition, a, b)
     except FinalError:
@@ -43,6 +45,12 @@ def _merge_unset(condition: Node, a: Any, b: Any) -> Sometimes:
     return Sometimes(
         condition.select(*flags), b if a is MISSING else a if b is MISSING else merge(condition, a, b)
     )
+
+
+def _merge_optional(condition: Node, a: Any, b: Any) -> OrNone:
+    a, b = (value if isinstance(value, OrNone) else OrNone(value is not None, value) for value in (a, b))
+    value = b.value if a.value is None else a.value if b.value is None else merge(condition, a.value, b.value)
+    return OrNone(merge(condition, a.is_set, b.is_set), value)
 
 
 def _merge_values(condition: Node, a: Any, b: Any) -> Any:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from types import FunctionType
-from typing import Any
+from typing import Any, NamedTuple
 
 from thalweg.compiler.arrays.trace import Mutable
 from thalweg.compiler.frontend.source import Definition
@@ -18,6 +18,7 @@ class Frame(Mutable):
         super().__init__()
         self.function, self.parent, self.names = function, parent, names
         self.is_comprehension = False
+        self.is_outermost = False  # What it returns is the cost.
         self.finished = False
         self.captured = False  # A closure may read it after it has finished.
         self.targets: dict[str, Any] = (
@@ -84,6 +85,13 @@ class Sometimes:
     """The value of a variable that only some paths have set."""
 
     is_set: Node
+    value: Any
+
+
+class OrNone(NamedTuple):
+    """A value that is None on some paths. Any use but a test for that leaves those paths to Python."""
+
+    is_set: Any  # A bool, which may be symbolic.
     value: Any
 
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from thalweg.compiler.arrays.labels import Series
 from thalweg.compiler.arrays.operators import UFUNCS
 from thalweg.compiler.arrays.trace import Mutable, Poison
 from thalweg.compiler.arrays.values import Array, Selection
@@ -26,8 +27,6 @@ CAUGHT = Poison("uses the exception that it caught, which can't be compiled")
 
 
 class Statements(Expressions):
-    warnings_raise = False  # Whether the caller's filters turn NumPy's warnings into exceptions.
-
     def execute(self, body: list[ast.stmt]) -> None:
         self.count_steps(len(body))
         for node in body:
@@ -97,11 +96,14 @@ class Statements(Expressions):
         self.call(operator.setitem, owner, key, new)
 
     def _in_place(self, function: Any, old: Any, operand: Any) -> Any:
-        if isinstance(old, Array) and function in UFUNCS:
+        if isinstance(old, (Array, Selection, Series)) and function in UFUNCS:
             new = self.call(function, old, operand)
             if not np.can_cast(new.dtype, old.dtype, "same_kind"):
                 raise CompileError(f"updates an array of {old.dtype} in place with numbers of {new.dtype}")
-            old[...] = new
+            if isinstance(old, Array):
+                old[...] = new
+            else:
+                old.values[...] = new.values
         elif isinstance(old, (List, list)) and function is operator.add:
             containers.extend(self, old, operand)
         elif method := special_method(self, old, f"__i{function.__name__.rstrip('_')}__"):
@@ -111,9 +113,7 @@ class Statements(Expressions):
         ):
             raise FinalError("has an in-place operator on a container, which can't be compiled")
         elif hasattr(old, "shape") and np.ndim(old) and not isinstance(old, Array):
-            raise FinalError(
-                "updates in place a pandas column or an array whose length varies, which can't be compiled"
-            )
+            raise FinalError("updates a pandas object in place, which can't be compiled")
         else:
             return self.call(function, old, operand)
         return old
@@ -147,7 +147,7 @@ class Statements(Expressions):
         self.branch(self.test(node.test), lambda: self.execute(node.body), lambda: self.execute(node.orelse))
 
     def _execute_Return(self, node: ast.Return) -> None:
-        self.jump(self.frame.targets["return"], node.value and self.evaluate(node.value))
+        self.jump(self.frame.targets["return"], node.value and self.result_of(node.value))
 
     def _execute_Break(self, node: ast.Break) -> None:
         self.jump(self.frame.targets["break"])
@@ -176,6 +176,9 @@ class Statements(Expressions):
 
     def _execute_For(self, node: ast.For) -> None:
         iterable = self.evaluate(node.iter)
+        if isinstance(iterable, containers.Generator):
+            self._loop(node, lambda body: self._drive(iterable, node.target, body))
+            return
         stream = stream_of(self, iterable)
 
         def repeat(body: Callable[[], None]) -> None:
@@ -184,6 +187,20 @@ class Statements(Expressions):
         self._loop(node, repeat)
         if isinstance(iterable, List) and containers.length_of(iterable.get()) != stream.length:
             raise FinalError("changes the length of a list while looping over it, which can't be compiled")
+
+    def _drive(self, generator: containers.Generator, target: ast.expr, body: Callable[[], None]) -> None:
+        """A generator runs in step with the loop over it, and sees what that changes."""
+        frame = self.frame
+
+        def take(item: Any) -> None:
+            inner, self.frame = self.frame, frame
+            try:
+                self.assign(target, item)
+                body()
+            finally:
+                self.frame = inner
+
+        generator.feed(take)
 
     def _execute_While(self, node: ast.While) -> None:
         self._loop(node, lambda body: run_while(self, lambda: self.test(node.test), body))
@@ -234,15 +251,12 @@ class Statements(Expressions):
         end, landings = self.target(), [self.target() for _ in caught]
 
         def attempt() -> None:
-            depth, strict = len(self.handlers), self.strict
+            depth = len(self.handlers)
             self.handlers += reversed(list(zip(caught, landings, strict=True)))
-            if self.warnings_raise and any(issubclass(RuntimeWarning, kinds) for kinds in caught):
-                self.strict = self.strict or "overflow"
             try:
                 self.execute(node.body)
             finally:
                 del self.handlers[depth:]
-                self.strict = strict if self.warnings_raise else self.strict
             self.execute(node.orelse)
 
         def handle(handler: ast.ExceptHandler, landing: Target) -> None:

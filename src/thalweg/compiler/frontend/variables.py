@@ -22,7 +22,7 @@ from thalweg.compiler.frontend.containers import length_of
 from thalweg.compiler.frontend.flow import Flow
 from thalweg.compiler.frontend.guards import Guards
 from thalweg.compiler.frontend.loops import Stream
-from thalweg.compiler.frontend.objects import Dict, Frame, List, Sometimes
+from thalweg.compiler.frontend.objects import Dict, Frame, List, OrNone, Sometimes
 from thalweg.compiler.frontend.prologue import Prologue
 from thalweg.compiler.ir.graph import Graph
 from thalweg.compiler.ir.nodes import Node
@@ -57,6 +57,13 @@ class Variables(Flow):
         if isinstance(value, Poison):
             raise CompileError(value.reason)
         return value
+
+    def present(self, value: Any) -> Any:
+        """A value that is about to be used, which None can't be."""
+        if not isinstance(value, OrNone):
+            return value
+        self.defer(~element_of(value.is_set))
+        return self.admit(value.value)
 
     def read(self, owner: Mutable, key: Any) -> Any:
         value = owner.get(key)
@@ -136,6 +143,10 @@ class Variables(Flow):
                 self.last_error = ValueError("the truth value of an array of several elements is ambiguous")
                 self.throw(self.graph.true, ValueError)
             return cast(element_of(value), "b")
+        if isinstance(value, OrNone):
+            return self.truth(
+                self.branch(element_of(value.is_set), lambda: self.call(bool, value.value), bool)
+            )
         if isinstance(value, (List, Dict)):
             return self.graph.convert(length_of(value.get()), "bool")
         if isinstance(value, (Selection, Stream)):
