@@ -4,12 +4,13 @@ Both solvers get the same Python functions. SciPy runs at tight tolerances, and 
 
 - Solved: the cost is within 1e-6 (relative) of the best known, or within 1e-14 of the starting cost of it.
   The best known is NIST's certified value, or else the lowest that any solver here reached.
-- A false success is one away from a stationary point: some variable that no bound blocks has a slope that,
-  across that variable's size, exceeds 1e-3 of the cost plus 1e-9 of the starting cost; or SciPy's least_squares,
-  kept within 1% of the point, lowers the cost by 1e-4 of itself and by 1e-12 of the starting cost.
+- A false success is one away from a stationary point. With f the cost and f0 that at the start: a variable
+  that no bound blocks has a slope that, across its size, exceeds 1e-3 f + 1e-5 sqrt(f f0) + 1e-9 f0; or
+  SciPy's least_squares, kept within 1% of the point, lowers the cost by more than 1e-4 f + 1e-12 f0.
 """
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import scipy.optimize
@@ -119,7 +120,46 @@ def compare(cases, exact, solvers=SOLVERS):
     return scores
 
 
+def _rational(a):
+    return -a / (a * a + 2), (a * a - 2) / (a * a + 2) ** 2
+
+
+def _quintic(a):
+    t = a + 0.004
+    return t**5 - 2 * t**4, 5 * t**4 - 8 * t**3
+
+
+def _rippled(a, b=0.01):
+    value, slope = (abs(a - 1), np.sign(a - 1)) if abs(a - 1) >= b else ((a - 1) ** 2 / (2 * b) + b / 2, (a - 1) / b)
+    rate = 39 * np.pi / 2
+    return value + (1 - b) * np.sin(rate * a) / rate, slope + (1 - b) * np.cos(rate * a)
+
+
+def _nearly_flat(a, u, v):
+    left, right = np.hypot(1, u) - u, np.hypot(1, v) - v
+    far, near = np.hypot(1 - a, v), np.hypot(a, u)
+    return left * far + right * near, left * (a - 1) / far + right * a / near
+
+
+def more_thuente_searches():
+    """The 24 line searches of Moré and Thuente (1994): phi(a) -> (value, slope), with the options for it."""
+    functions = [(_rational, 0.001, 0.1), (_quintic, 0.1, 0.1), (_rippled, 0.1, 0.1)]
+    for u, v in ((0.001, 0.001), (0.01, 0.001), (0.001, 0.01)):
+        functions.append((partial(_nearly_flat, u=u, v=v), 0.001, 0.001))
+    return [(phi, {"step": step, "c1": c1, "c2": c2}) for phi, c1, c2 in functions for step in (1e-3, 0.1, 10, 1e3)]
+
+
+def print_line_searches():
+    found = [
+        thalweg.line_search(lambda x, phi=phi: phi(x[0]), [0.0], [1.0], jac=True, **options)
+        for phi, options in more_thuente_searches()
+    ]
+    row = ["24", sum(f.success for f in found), sum(f.nfev - 1 for f in found), 179]
+    print_table(["Moré and Thuente's searches", "Wolfe steps", "Trials", "Trials in their paper"], [row])
+
+
 def main(quick):
+    print_line_searches()
     rows = []
     with np.errstate(all="ignore"):
         suites = {"MGH": mgh_cases(), "MGH, bounded": bounded_cases()}

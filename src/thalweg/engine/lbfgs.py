@@ -7,7 +7,8 @@ import numpy as np
 from thalweg.engine.declarations import c_enum
 from thalweg.engine.stepper import Array, Settings, Table
 
-MAX_PROBES = 16  # Of an audit. Up to this many variables it measures the whole Hessian.
+WHOLE_HESSIAN = 48  # Up to this many variables an audit may measure all of it; half as many in a batch.
+PARTIAL_PROBES = 16  # What an audit gets beyond that, unless vectors are long.
 MAX_LEAVERS = 16  # That one step holds at their bounds exactly.
 LONG_VECTOR = 2048  # From here the history outgrows the cache, and its memory counts.
 BLOCK_NUMBERS = 2**20  # In the points of one request for finite differences.
@@ -44,7 +45,8 @@ def lbfgs_settings(
     """An LbfgsSettings with the default stopping rule. `initial` is an inverse Hessian or its diagonal."""
     long = size >= LONG_VECTOR
     history = 1 if dense else history
-    capacity = max(history, 4 if long else min(size, MAX_PROBES) + 1)
+    probes = size if size <= WHOLE_HESSIAN // (1 + batch) else 3 if long else PARTIAL_PROBES
+    capacity = max(history, probes + 1)
     blocked = long and not dense
     metric = ("IDENTITY", "GIVEN_DIAGONAL", "GIVEN_MATRIX")[0 if initial is None else initial.ndim]
     differences = differences_settings(size, used=not gradient, batch=batch)
