@@ -56,11 +56,16 @@ def get_attribute(run: Any, owner: Any, name: str) -> Any:
         )
     if isinstance(owner, Super):
         return owner.attribute(run, name)
-    if type(owner).__module__.startswith("thalweg.compiler."):
+    if _is_the_interpreters(type(owner)):
         raise CompileError(
             f"reads the attribute {name} of a function or an iterator, which can't be compiled"
         )
     return _of_real_object(run, owner, name)
+
+
+def _is_the_interpreters(cls: type) -> bool:
+    """The named tuples that rules return are read as the user's own would be."""
+    return cls.__module__.startswith("thalweg.compiler.") and not issubclass(cls, tuple)
 
 
 def _of_symbolic(run: Any, owner: Symbolic, name: str) -> Any:
@@ -134,7 +139,7 @@ def _class_attribute(run: Any, cls: type, name: str, after: type | None = None) 
 def special_method(run: Any, owner: Any, name: str) -> Any:
     """The user's own definition of an operator for an object, bound to it; or None."""
     cls = owner.cls if isinstance(owner, Instance) else type(owner)
-    if cls.__module__.startswith("thalweg.compiler.") or (
+    if _is_the_interpreters(cls) or (
         is_trusted(owner) and not isinstance(owner, Instance)
     ):
         return None

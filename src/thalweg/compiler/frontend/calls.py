@@ -28,10 +28,12 @@ from thalweg.compiler.frontend.pure import (
     TRUSTED_PACKAGES,
     is_library_code,
     is_pure,
+    is_trusted,
     name_of,
     package_of,
 )
 from thalweg.compiler.frontend.source import definition
+from thalweg.compiler.library.purity import has_effects
 
 # What the interpreter does itself. Each takes the run first, and may return NotImplemented.
 INTRINSICS: dict[Any, Callable[..., Any]] = {}
@@ -94,9 +96,13 @@ def call_real(run: Any, function: Any, args: tuple[Any, ...], kwargs: dict[str, 
         result = _call_on_data(run, function, args, kwargs)
         if result is not MISSING:
             return result
-    if rule is None:
-        library.load(function)
+    receiver, method = _unbound(function)
+    if rule is None and not _is_users_class(function):
+        library.load(function, method)
         rule = find_rule(function)
+        if rule is None and is_trusted(receiver) and (rule := find_rule(method)):  # A frozen distribution, or a spline.
+            Concretion(run).watch(receiver)
+            args = (receiver, *args)
     if rule is not None:
         return apply_rule(run, rule, function, args, kwargs)
     if _is_users_class(function):
@@ -104,6 +110,13 @@ def call_real(run: Any, function: Any, args: tuple[Any, ...], kwargs: dict[str, 
     if isinstance(function, functools._lru_cache_wrapper):
         return call(run, function.__wrapped__, args, kwargs)
     raise _refusal(function)
+
+
+def _unbound(function: Any) -> tuple[Any, Any]:
+    """The object that a call is on, and the function of its class that the call runs."""
+    if isinstance(function, MethodType):
+        return function.__self__, function.__func__
+    return function, type(function).__call__
 
 
 def _is_users_class(function: Any) -> bool:
@@ -137,7 +150,7 @@ def _call_on_data(run: Any, function: Any, args: tuple[Any, ...], kwargs: dict[s
         real_args, real_kwargs = concretion.convert(args), concretion.convert(kwargs) if kwargs else kwargs
     except NotConcrete:
         return MISSING
-    if not is_pure(function) or real_kwargs.get("inplace"):
+    if not is_pure(function) or has_effects(function, real_args, real_kwargs):
         return MISSING
     if not isinstance(function, (type, np.ufunc)):
         concretion.watch(getattr(function, "__self__", None if inspect.isroutine(function) else function))

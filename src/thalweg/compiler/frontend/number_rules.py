@@ -20,6 +20,7 @@ from thalweg.compiler.errors import CompileError
 from thalweg.compiler.frontend.builtin_rules import fold
 from thalweg.compiler.frontend.calls import intrinsic
 from thalweg.compiler.ir.nodes import Node
+from thalweg.compiler.library.special.gammas import gamma, log_gamma
 
 Test = Callable[..., Node]
 
@@ -101,8 +102,8 @@ for _function, _compute in {
 }.items():
     rule(_function)(_math(_compute))
 rule(math.pow)(_math(lambda a, b: cast(power(a, b), "f"), _power_is_undefined, overflows=True))
-rule(math.gamma)(_math(_op("tgamma"), _is_pole, overflows=True))
-rule(math.lgamma)(_math(_op("lgamma"), lambda x: _is_pole(x) & is_finite(x), overflows=True))
+rule(math.gamma)(_math(gamma, _is_pole, overflows=True))
+rule(math.lgamma)(_math(lambda x: abs(x).equals(math.inf).select(math.inf, log_gamma(x)), lambda x: _is_pole(x) & is_finite(x), overflows=True))
 _natural_log = _math(_op("log"), lambda x: x <= 0.0)
 
 

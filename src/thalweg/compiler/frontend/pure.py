@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from thalweg.compiler import library
 from thalweg.compiler.arrays.rules import find_rule
+from thalweg.compiler.library import purity
 
 TRUSTED_PACKAGES = frozenset(
     ("builtins", "numpy", "scipy", "pandas", "fractions", "decimal", "datetime", "re")
@@ -58,7 +58,7 @@ def is_pure(function: Any) -> bool:
     rule = find_rule(function)
     if rule is not None and rule.function is not function:
         return not rule.mutates
-    return library.is_pure(function)
+    return purity.is_pure(function)
 
 
 def _is_pure_method(owner: type, name: str) -> bool:

@@ -1,0 +1,67 @@
+"""Shorthand for writing formulas on single elements."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from thalweg.compiler.arrays.elements import Complex, Element
+from thalweg.compiler.arrays.trace import current
+from thalweg.compiler.ir.nodes import Node
+
+
+def _primitive(op: str) -> Callable[..., Node]:
+    return lambda *operands: current().graph.apply(op, *operands)
+
+
+exp, expm1, log, log1p, sqrt = map(_primitive, ("exp", "expm1", "log", "log1p", "sqrt"))
+sin, cos, tan, erf, erfc = map(_primitive, ("sin", "cos", "tan", "erf", "erfc"))
+floor, rint, power, copysign = map(_primitive, ("floor", "rint", "pow", "copysign"))
+maximum, minimum = map(_primitive, ("maximum", "minimum"))
+
+
+def real(number: Any) -> Node:
+    return current().graph.convert(number, "real")
+
+
+def precision() -> Any:
+    return np.finfo(current().graph.dtype)
+
+
+def cases(*arms: Any) -> Node:
+    """cases(condition, value, condition, value, ..., otherwise): the first value whose condition holds."""
+    return arms[0] if len(arms) == 1 else arms[0].select(arms[1], cases(*arms[2:]))
+
+
+def polynomial(x: Any, coefficients: Sequence[Any]) -> Any:
+    """By Horner's rule. The lowest power comes first."""
+    total = coefficients[-1]
+    for coefficient in coefficients[-2::-1]:
+        total = total * x + coefficient
+    return total
+
+
+def with_slopes(value: Node, *slopes: tuple[Node, Any]) -> Node:
+    """`value`, with the given derivative by each input, in place of that of its formula."""
+    if value.op == "const" or value.type != "real":
+        return value
+    return current().graph.with_derivative(value, slopes)
+
+
+def detached(element: Element) -> Element:
+    """The same number with no derivative, which keeps the reverse sweep out of the loops that use it."""
+    if isinstance(element, Complex):
+        return Complex(with_slopes(element.real), with_slopes(element.imag))
+    return with_slopes(element)
+
+
+def conjugate(element: Element) -> Element:
+    return Complex(element.real, -element.imag) if isinstance(element, Complex) else element
+
+
+def is_whole(x: Node) -> Node:
+    return x.equals(floor(x))
+
+
+def is_odd(x: Node) -> Node:
+    return ~is_whole(x * 0.5)

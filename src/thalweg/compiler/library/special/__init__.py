@@ -1,0 +1,1 @@
+"""Special functions of single elements, built from the IR's primitives. Nothing here imports SciPy."""

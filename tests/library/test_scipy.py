@@ -1,0 +1,79 @@
+"""SciPy's functions of arrays, against SciPy."""
+
+import numpy as np
+from scipy import fft, integrate, interpolate, linalg, ndimage, optimize, signal, special, stats
+from scipy.spatial import distance
+
+from tests.library.support import table
+from tests.library.test_numpy import GROUPS, MATRIX, TALL, UNEVEN, T, grid, positive, square, wave
+
+KNOTS = np.array([0, 0.7, 1.9, 3])
+Y = np.sin(UNEVEN)
+CUBIC = interpolate.CubicSpline(UNEVEN, Y)
+PCHIP = interpolate.PchipInterpolator(T, Y)
+LINEAR = interpolate.interp1d(UNEVEN, Y, bounds_error=False, fill_value=(0.0, 2.0))
+QUADRATIC = interpolate.interp1d(T, Y, "quadratic", fill_value="extrapolate")
+SMOOTH = interpolate.UnivariateSpline(UNEVEN, Y, s=1e-4, ext="const")
+TCK = interpolate.splrep(T, Y)
+PRIOR = stats.gamma(2.0, scale=3.0)
+CLOUD = stats.multivariate_normal([0, 1, 0], np.eye(3) + 0.3)
+
+SPECIAL = [
+    lambda x: (special.logsumexp(500 * wave(x)), special.logsumexp(grid(x, 3, 4), axis=1, b=x**2)),
+    lambda x: (special.softmax(grid(x, 3, 4), axis=0), special.log_softmax(x), optimize.rosen(x)),
+    lambda x: (special.comb(GROUPS + 5 * x[0], GROUPS), special.factorial(3 * x), special.polygamma(1, x[0])),
+    lambda x: (special.lambertw(x[0] * T).real, special.zeta(2 + x[0]), special.spherical_jn(2, 5 * x[0] * T)),
+    lambda x: (special.eval_legendre(3, x), special.eval_hermite(4, x), special.jv(3, 5 * wave(x))),
+    lambda x: (special.wofz(wave(x) + 1j * x[1]), special.erf(x + 0.5j), special.erfcx(x * (1 + 1j))),
+]
+STATS = [
+    lambda x: (stats.norm(x[0], x[2]).logpdf(T), PRIOR.logpdf(x**2), stats.norm.pdf(x=T, scale=x[0])),
+    lambda x: (stats.poisson(x[0]).pmf(GROUPS), stats.lognorm(s=x[0], scale=x[2]).mean(), PRIOR.sf(x[0])),
+    lambda x: (stats.uniform.pdf(T, 0, 2 * x[0]), stats.norm.ppf([0.1, 0.7], x[:, None]), stats.norm.std(x)),
+    lambda x: (stats.multivariate_normal.logpdf(TALL, x[:3], positive(x, 3)), CLOUD.pdf(x[:3])),
+    lambda x: (stats.multivariate_normal(x[:2], x[2:]).pdf(TALL[:, :2]), stats.multivariate_normal.pdf(T, x[0])),
+    lambda x: stats.dirichlet.logpdf([0.1, 0.2, 0.3, 0.4], x**2),
+    lambda x: stats.multinomial.logpmf([1, 2, 0, 4], 7, special.softmax(x)),
+    lambda x: (stats.skew(wave(x)), stats.kurtosis(grid(x, 5, 3)), stats.zscore(wave(x)), stats.sem(x)),
+    lambda x: (stats.entropy(x**2), stats.entropy(x**2, KNOTS + 1, 2), stats.gmean(x**2), stats.iqr(wave(x))),
+    lambda x: (tuple(stats.pearsonr(wave(x), T)), tuple(stats.linregress(T, wave(x)))),
+]
+ALGEBRA = [
+    lambda x: (linalg.solve(square(x, 3), x[1:]), linalg.solve(positive(x, 4), x, assume_a="pos")),
+    lambda x: (linalg.inv(square(x, 2)), linalg.det(square(x, 2)), linalg.norm(x, 1)),
+    lambda x: (linalg.cho_solve(linalg.cho_factor(positive(x, 5)), T[:5]), linalg.cholesky(positive(x, 2))),
+    lambda x: linalg.solve_triangular(square(x, 4), MATRIX[:4], "T", lower=True, unit_diagonal=True),
+    lambda x: linalg.eigh(positive(x, 3), positive(x[::-1], 3), eigvals_only=True),
+    lambda x: (linalg.expm(square(x, 3) * x[0]), linalg.lstsq(TALL, wave(x))[:3]),
+    lambda x: linalg.solve_banded((1, 1), grid(x, 3, 23) + [[0], [10], [0]], T),  # noqa: RUF005
+    lambda x: linalg.solve_banded((2, 1), grid(x, 4, 5), T[:5]),
+    lambda x: (linalg.block_diag(x[0], square(x, 2)), linalg.toeplitz(x), linalg.circulant(x)),
+    lambda x: linalg.solve_discrete_lyapunov(grid(x, 2, 2) / 9, np.eye(2)),
+]
+CURVES = [
+    lambda x: (integrate.trapezoid(wave(x), T), integrate.cumulative_trapezoid(wave(x), UNEVEN, initial=0)),
+    lambda x: (integrate.simpson(wave(x), x=UNEVEN), integrate.simpson(grid(x, 6, 2), dx=x[0], axis=0)),
+    lambda x: integrate.fixed_quad(lambda t: np.exp(x[0] * t), 0, x[2], n=12)[0],
+    lambda x: (CUBIC(2 * x), CUBIC(x[0], 1), PCHIP(x), LINEAR(3 * x)),
+    lambda x: (QUADRATIC(x), SMOOTH(3 * x), interpolate.splev(x, TCK)),
+    lambda x: (interpolate.CubicSpline(KNOTS, x, bc_type="natural")(T), interpolate.interp1d(KNOTS, x)(T)),
+    lambda x: interpolate.interp1d(KNOTS * x[0], x, fill_value="extrapolate")(T),
+    lambda x: (interpolate.interp1d(KNOTS, x, kind="cubic")(x[0]), interpolate.make_interp_spline(KNOTS, x, 2)(T)),
+    lambda x: interpolate.BSpline([0, 0, 0, 1, 3, 3, 3], x, 2).derivative()(T),
+]
+SIGNALS = [
+    lambda x: (signal.convolve(x, T, "same"), signal.correlate(wave(x), x, "same"), signal.fftconvolve(T, x)),
+    lambda x: signal.fftconvolve(wave(x, 150), np.cos(np.arange(120)), "same"),
+    lambda x: (signal.lfilter(x, [2, x[0], 0.1], T), signal.freqz(x, [2, x[0]], 16), signal.freqs(x, [1, 2], T)),
+    lambda x: (ndimage.gaussian_filter1d(wave(x), 1.5), ndimage.convolve1d(T, x, mode="constant", cval=1.0)),
+    lambda x: (ndimage.uniform_filter1d(wave(x), 4, mode="mirror"), ndimage.correlate1d(T, x, mode="wrap")),
+    lambda x: (fft.rfft(x), fft.dct(wave(x, 8), norm="ortho"), fft.idct(x), fft.idct(x, norm="ortho")),
+    lambda x: (distance.cdist(grid(x, 4, 3), TALL), distance.squareform(distance.pdist(grid(x, 5, 2)))),
+    lambda x: (distance.euclidean(x, KNOTS), distance.cosine(x, KNOTS), distance.pdist(grid(x, 3, 2), "cityblock")),
+]
+
+test_special = table(SPECIAL, 3)
+test_stats = table(STATS, 4)
+test_algebra = table(ALGEBRA, 3)
+test_curves = table(CURVES, 3)
+test_signals = table(SIGNALS, 3)
