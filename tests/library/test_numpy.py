@@ -74,7 +74,7 @@ STATISTICS = [
     lambda x: [f(wave(x) * GAPS) for f in (np.nansum, np.nanmean, np.nanstd, np.nanmax, np.nanargmin)],
     lambda x: (np.nanmedian(wave(x) * GAPS), np.nanvar(grid(x, 3, 23) * GAPS, axis=1, ddof=1)),
     lambda x: (np.cov(wave(x), T), np.cov(TALL * x[:3], rowvar=False), np.cov(x), np.corrcoef(wave(x), T)),
-    lambda x: np.corrcoef(wave(x)[wave(x) > 0], T[wave(x) > 0]),
+    lambda x: np.corrcoef(wave(x)[T > x[0]], T[T > x[0]]),
     lambda x: (statistics.mean(x), statistics.stdev([x[0], x[1], 2.0])),
     lambda x: (np.cumsum(x), wave(x).cumsum(), np.cumprod(grid(x, 3, 4), axis=0), np.cumsum(wave(x) > 0)),
     lambda x: (np.cumprod(spiral(x, 12)), np.nancumsum(wave(x) * GAPS), np.cumsum(T[T > x[0]]).sum()),
@@ -85,7 +85,7 @@ STATISTICS = [
     lambda x: (np.argsort(x), T[wave(x).argsort()], np.argsort(np.round(wave(x)), kind="stable")),
     lambda x: (np.median(x), np.median(wave(x)), np.median(grid(x, 3, 4), axis=1, keepdims=True)),
     lambda x: (np.percentile(wave(x), [5, 50, 100]), np.quantile(grid(x, 5, 3), x[0] / 2, axis=0)),
-    lambda x: (np.median(wave(x)[wave(x) > 0]), np.sort(wave(x)[wave(x) > 0]).sum()),
+    lambda x: (np.median(wave(x)[T > x[0]]), np.sort(wave(x)[T > x[0]]).sum()),
     lambda x: np.take_along_axis(grid(x, 3, 4), np.argsort(-grid(x, 3, 4)), 1),
 ]
 PRODUCTS = [

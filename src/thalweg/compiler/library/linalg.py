@@ -127,7 +127,8 @@ def solve_triangular(a: Any, b: Any, lower: bool) -> Any:
 
 def hermitian(a: Any, lower: bool) -> Any:
     """The matrix that one triangle stands for."""
-    return np.where(np.tri(a.shape[-1], dtype=bool) == lower, a, adjoint(a))
+    full = np.where(np.tri(a.shape[-1], dtype=bool) == lower, a, adjoint(a))
+    return np.where(np.eye(a.shape[-1], dtype=bool), a.real, full) if a.dtype.kind == "c" else full
 
 
 @rule(np.linalg.eigvalsh)

@@ -12,7 +12,7 @@ from thalweg.compiler.arrays.building import as_array, is_known
 from thalweg.compiler.arrays.rules import rule
 from thalweg.compiler.arrays.helpers import defer_if, raise_if
 from thalweg.compiler.library.arguments import defer_unless_finite, fixed, inexact, require, unwrapped
-from thalweg.compiler.library.interpolation import interp, interval_of, looked_up
+from thalweg.compiler.library.interpolation import interval_of, looked_up
 
 MAX_VARYING_VALUES = 200  # A spline's pieces are a dense linear function of its values.
 _DEGREES = {"linear": 1, "slinear": 1, "quadratic": 2, "cubic": 3}
@@ -134,9 +134,10 @@ def interp1d(
         x, y = x[order], y[order]
     if _DEGREES[kind] > 1:
         return Table(_interpolating(x, y, _DEGREES[kind], ends))
+    require(x.kind == y.kind == "f", "interpolates complex numbers")
     slopes = np.diff(y) / np.diff(x)
     defer_unless_finite(slopes)
-    return Table(_curve(x, np.stack([slopes, y[:-1]]), ends))
+    return Table(Pieces(x, np.stack([slopes, y[:-1]]), ends))
 
 
 @rule(interpolate.interp1d.__call__)

@@ -214,7 +214,7 @@ define("entr", lambda x: (x < 0.0).select(-math.inf, -_times(log, x, x)))
 define("rel_entr", lambda x, y: _relative_entropy(x, y, 0.0))
 define("kl_div", lambda x, y: _relative_entropy(x, y, y - x))
 define("huber", _huber)
-define("pseudo_huber", _pseudo_huber, unless=lambda delta, r: is_inf(r * r))
+define("pseudo_huber", _pseudo_huber, unless=lambda delta, r: is_inf(r * r) | is_inf(delta))
 define("boxcox", lambda x, order: _box_cox(log(x), order))
 define("boxcox1p", lambda x, order: _box_cox(log1p(x), order))
 define("inv_boxcox", lambda y, order: exp(_inverse_box_cox(y, order)))
@@ -233,7 +233,7 @@ for _suffix, _scaled in (("", False), ("e", True)):
     define(
         f"iv{_suffix}",
         functools.partial(bessel.any_modified_first, _scaled),
-        unless=lambda v, x: ~((v > -1.0) & (v < 1e4) & (x >= 0.0) & (x <= 700.0)),
+        unless=lambda v, x: ~((v > -1.0) & (v < 1e4) & ((x > 0.0) | (x.equals(0.0) & (v >= 0.0))) & (x <= 700.0)),
     )
     define(
         f"kv{_suffix}",

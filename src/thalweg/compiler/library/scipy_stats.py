@@ -78,11 +78,6 @@ class _Distribution:
         self.is_bad = ~(self.row.valid(*self.shapes) & (self.scale > 0))
         self.low, self.high = self.row.support(*self.shapes) if callable(self.row.support) else self.row.support
 
-    def formula(self, method: str) -> Any:
-        found = _formula(self.row, method)
-        require(found is not None, f"calls {self.name}.{method} on values that vary")
-        return found
-
     def finished(self, value: Any, *operands: Any) -> Any:
         value = _where(self.is_bad, np.nan, value)
         for operand in (*operands, *self.shapes, self.loc, self.scale):
@@ -98,7 +93,7 @@ class _Distribution:
         above = z >= self.high if self.row.is_open or not is_density else z > self.high
         if self.row.unless is not None:
             defer_if(self.row.unless(z, *self.shapes))
-        value = self.formula(method)(np.floor(z) if self.is_discrete and not is_density else z, *self.shapes)
+        value = _formula(self.row, method)(np.floor(z) if self.is_discrete and not is_density else z, *self.shapes)
         if is_density and self.is_discrete:
             below = below | (np.floor(z) < z)
         elif is_density:
@@ -112,15 +107,15 @@ class _Distribution:
     def quantile(self, method: str, q: Any) -> Any:
         q = _number(q)
         ends = (self.low, self.high) if method == "ppf" else (self.high, self.low)
-        z = _where(q == 0, ends[0], _where(q == 1, ends[1], self.formula(method)(q, *self.shapes)))
+        z = _where(q == 0, ends[0], _where(q == 1, ends[1], _formula(self.row, method)(q, *self.shapes)))
         return self.finished(_where(~((q >= 0) & (q <= 1)), np.nan, z * self.scale + self.loc), q)
 
     def summary(self, method: str) -> Any:
         if method == "median":
             return self.quantile("ppf", 0.5)
         if method == "mean":
-            return self.finished(self.formula("mean")(*self.shapes) * self.scale + self.loc)
-        variance = self.finished(self.formula("var")(*self.shapes) * self.scale * self.scale)
+            return self.finished(_formula(self.row, "mean")(*self.shapes) * self.scale + self.loc)
+        variance = self.finished(_formula(self.row, "var")(*self.shapes) * self.scale * self.scale)
         return variance if method == "var" else np.sqrt(variance)
 
 
@@ -137,10 +132,16 @@ CONTINUOUS_METHODS = (*_OUTSIDE, "ppf", "isf", *_SUMMARIES)
 DISCRETE_METHODS = ("pmf", "logpmf", "cdf", "sf", "logcdf", "logsf", "mean", "std", "var")
 
 
+def available_methods(name: str) -> list[str]:
+    """The methods of a distribution that compile."""
+    needs = {"pmf": "pdf", "logpmf": "logpdf", "median": "ppf", "std": "var"}
+    row, methods = (DISCRETE[name], DISCRETE_METHODS) if name in DISCRETE else (CONTINUOUS[name], CONTINUOUS_METHODS)
+    return [method for method in methods if _formula(row, needs.get(method, method))]
+
+
 def _evaluate(method: str, generator: Any, args: tuple[Any, ...], kwargs: dict[str, Any], x: Any = None) -> Any:
     distribution = _Distribution(generator, args, kwargs)
-    allowed = DISCRETE_METHODS if distribution.is_discrete else CONTINUOUS_METHODS
-    require(method in allowed, f"calls {distribution.name}.{method} on values that vary")
+    require(method in available_methods(distribution.name), f"calls {distribution.name}.{method} on values that vary")
     if method in _SUMMARIES:
         return distribution.summary(method)
     if method in ("ppf", "isf"):
