@@ -130,7 +130,9 @@ def _quintic(a):
 
 
 def _rippled(a, b=0.01):
-    value, slope = (abs(a - 1), np.sign(a - 1)) if abs(a - 1) >= b else ((a - 1) ** 2 / (2 * b) + b / 2, (a - 1) / b)
+    value, slope = (
+        (abs(a - 1), np.sign(a - 1)) if abs(a - 1) >= b else ((a - 1) ** 2 / (2 * b) + b / 2, (a - 1) / b)
+    )
     rate = 39 * np.pi / 2
     return value + (1 - b) * np.sin(rate * a) / rate, slope + (1 - b) * np.cos(rate * a)
 
@@ -146,7 +148,11 @@ def more_thuente_searches():
     functions = [(_rational, 0.001, 0.1), (_quintic, 0.1, 0.1), (_rippled, 0.1, 0.1)]
     for u, v in ((0.001, 0.001), (0.01, 0.001), (0.001, 0.01)):
         functions.append((partial(_nearly_flat, u=u, v=v), 0.001, 0.001))
-    return [(phi, {"step": step, "c1": c1, "c2": c2}) for phi, c1, c2 in functions for step in (1e-3, 0.1, 10, 1e3)]
+    return [
+        (phi, {"step": step, "c1": c1, "c2": c2})
+        for phi, c1, c2 in functions
+        for step in (1e-3, 0.1, 10, 1e3)
+    ]
 
 
 def print_line_searches():

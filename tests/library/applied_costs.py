@@ -26,7 +26,9 @@ y = np.exp(-0.3 * t) + 0.05 * rng.normal(size=60)
 returns = 0.01 * rng.standard_t(5, 150)
 counts = rng.poisson(4, 60)
 X = np.c_[np.ones(60), rng.normal(size=(60, 2))]
-df = pd.DataFrame({"t": t, "y": y, "n": counts, "group": rng.choice(list("abc"), 60), "event": rng.integers(0, 2, 60)})
+df = pd.DataFrame(
+    {"t": t, "y": y, "n": counts, "group": rng.choice(list("abc"), 60), "event": rng.integers(0, 2, 60)}
+)
 
 
 def near(*start):
@@ -95,7 +97,9 @@ def negative_binomial_regression(params):
     beta, k = params[:-1], params[-1]
     mu = np.exp(X.dot(beta))
     n = df["n"].values
-    return -np.sum(gammaln(n + k) - gammaln(k) - gammaln(n + 1) + k * np.log(k / (k + mu)) + n * np.log(mu / (k + mu)))
+    return -np.sum(
+        gammaln(n + k) - gammaln(k) - gammaln(n + 1) + k * np.log(k / (k + mu)) + n * np.log(mu / (k + mu))
+    )
 
 
 @near(0.2, 3.5)
@@ -153,7 +157,13 @@ def row_by_row(p):
 def series_methods(p):
     fit = p[0] * np.exp(-p[1] * df.t)
     gap = fit - df.y
-    return gap.abs().median() + gap.cumsum().iloc[-1] ** 2 + gap.diff().dropna().std() + gap.shift(1).fillna(0).max() - fit.corr(df.y)
+    return (
+        gap.abs().median()
+        + gap.cumsum().iloc[-1] ** 2
+        + gap.diff().dropna().std()
+        + gap.shift(1).fillna(0).max()
+        - fit.corr(df.y)
+    )
 
 
 @near(0.25, 0.1, 0.05)
@@ -228,7 +238,9 @@ def impedance_spectrum(p):
     w = 2 * np.pi * np.logspace(-1, 4, 30)
     Z = Rs + 1 / (1 / (Rct + 5 * np.tanh(np.sqrt(1j * w)) / np.sqrt(1j * w)) + Q * (1j * w) ** n)
     measured = 22 + 90 / (1 + 0.1j * w)
-    return np.sum(np.abs(np.concatenate([(Z - measured).real, (Z - measured).imag])) / np.tile(abs(measured), 2))
+    return np.sum(
+        np.abs(np.concatenate([(Z - measured).real, (Z - measured).imag])) / np.tile(abs(measured), 2)
+    )
 
 
 @near(95.0, 60.0, 100.0)
@@ -239,7 +251,9 @@ def thin_film(d):
         for n, thick in zip([1.38, 2.1 + 0.01j, 1.6], d):
             theta = np.arcsin(np.sin(0.3) / n + 0j * thick)
             delta = 2 * np.pi * n * thick * np.cos(theta) / lam
-            M = np.matmul(M, [[cmath.cos(delta), 1j * cmath.sin(delta) / n], [1j * n * np.sin(delta), np.cos(delta)]])
+            M = np.matmul(
+                M, [[cmath.cos(delta), 1j * cmath.sin(delta) / n], [1j * n * np.sin(delta), np.cos(delta)]]
+            )
         B, C = M @ [1, 1.52]
         R.append(abs((B - C) / (B + C)) ** 2)
     return max(R) + np.average(R)
@@ -250,7 +264,11 @@ def solar_cell(p):
     Iph, I0, n, Rs = p[0], 10 ** p[1], p[2], p[3]
     Vt = const.k * 300 / const.e
     V = np.linspace(0, 0.6, 25)
-    I = Iph + I0 - n * Vt / Rs * special.lambertw(Rs * I0 / (n * Vt) * np.exp((V + Rs * (Iph + I0)) / (n * Vt))).real
+    I = (
+        Iph
+        + I0
+        - n * Vt / Rs * special.lambertw(Rs * I0 / (n * Vt) * np.exp((V + Rs * (Iph + I0)) / (n * Vt))).real
+    )
     return np.sqrt(((I - 5 * (1 - np.exp(20 * (V - 0.65)))) ** 2).mean())
 
 
@@ -326,7 +344,9 @@ def pid_tuning(gains):
     rise = time[np.argmax(out > 0.9)]
     late = np.where(np.abs(out - 1) > 0.05)[0]
     settle = time[late[-1]] if len(late) else 0
-    return integrate.simpson(time * abs(1 - out), x=time) + 10 * max(0, out.max() - 1) + 0.01 * (rise + settle)
+    return (
+        integrate.simpson(time * abs(1 - out), x=time) + 10 * max(0, out.max() - 1) + 0.01 * (rise + settle)
+    )
 
 
 nodes = np.array([[0, 0], [1, 0], [2, 0], [0.5, 1], [1.5, 1]])
@@ -448,7 +468,9 @@ def flood_frequency(p):
         ll = st.genextreme.logpdf(counts, -p[0], loc=p[1], scale=p[2])
     if np.any(~np.isfinite(ll)):
         return 1e12
-    levels = st.gamma.ppf([0.5, 0.9], p[1], scale=p[2]) + st.beta.ppf(0.3, p[1], p[2]) + st.chi2.isf(0.05, p[1])
+    levels = (
+        st.gamma.ppf([0.5, 0.9], p[1], scale=p[2]) + st.beta.ppf(0.3, p[1], p[2]) + st.chi2.isf(0.05, p[1])
+    )
     return -sum(ll) + np.sum((levels - [5, 9]) ** 2)
 
 

@@ -42,7 +42,9 @@ def compare(functions, points=POINTS, *, lanes=True, gradient=True):
         start = 1
         for function in functions:
             expected = np.concatenate(flat(quietly(function, point.copy())))
-            scale = np.max(abs(expected[np.isfinite(expected)]))  # Sums that cancel are judged by their terms.
+            scale = np.max(
+                abs(expected[np.isfinite(expected)])
+            )  # Sums that cancel are judged by their terms.
             np.testing.assert_allclose(
                 found[start : start + len(expected)],
                 expected,

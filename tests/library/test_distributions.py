@@ -12,15 +12,42 @@ from thalweg.compiler.library.distributions import CONTINUOUS, DISCRETE
 from thalweg.compiler.library.scipy_stats import available_methods
 from thalweg.compiler.program import build_program
 
-VARIABLE = [np.nan, np.inf, -np.inf, -900, -30, -2.5, -1, 0, 1e-7, 0.02, 0.3, 0.5, 0.97, 1, 2, 3.3, 12, 30, 900]
+VARIABLE = [
+    np.nan,
+    np.inf,
+    -np.inf,
+    -900,
+    -30,
+    -2.5,
+    -1,
+    0,
+    1e-7,
+    0.02,
+    0.3,
+    0.5,
+    0.97,
+    1,
+    2,
+    3.3,
+    12,
+    30,
+    900,
+]
 SHAPE = [-0.6, 0.0, 0.35, 1.0, 7.0]
 PLACING = [(0, 1), (-0.25, 2), (0, -1), (np.nan, 1)]
-USUAL = {"triang": [0.6], "binom": [7, 0.3], "nbinom": [2.5, 0.3], "betabinom": [7, 0.8, 2], "genextreme": [0.2]}
+USUAL = {
+    "triang": [0.6],
+    "binom": [7, 0.3],
+    "nbinom": [2.5, 0.3],
+    "betabinom": [7, 0.8, 2],
+    "genextreme": [0.2],
+}
 
 
 def by_every_method(x, distribution, methods):
     results = [
-        getattr(distribution, name)(*(x[1:] if name in ("mean", "median", "var", "std") else x)) for name in methods
+        getattr(distribution, name)(*(x[1:] if name in ("mean", "median", "var", "std") else x))
+        for name in methods
     ]
     return [sum(results), *results]
 
@@ -28,7 +55,9 @@ def by_every_method(x, distribution, methods):
 @pytest.mark.parametrize(
     "name",
     [
-        pytest.param(name, marks=[] if name in ("norm", "lognorm", "t", "gamma", "poisson") else pytest.mark.slow)
+        pytest.param(
+            name, marks=[] if name in ("norm", "lognorm", "t", "gamma", "poisson") else pytest.mark.slow
+        )
         for name in CONTINUOUS | DISCRETE
     ],
 )

@@ -22,7 +22,11 @@ SPECIAL = [
     lambda x: (special.logsumexp(500 * wave(x)), special.logsumexp(grid(x, 3, 4), axis=1, b=x**2)),
     lambda x: (special.softmax(grid(x, 3, 4), axis=0), special.log_softmax(x), optimize.rosen(x)),
     lambda x: (special.comb(GROUPS + 5 * x[0], GROUPS), special.factorial(3 * x), special.polygamma(1, x[0])),
-    lambda x: (special.lambertw(x[0] * T).real, special.zeta(2 + x[0]), special.spherical_jn(2, 5 * x[0] * T)),
+    lambda x: (
+        special.lambertw(x[0] * T).real,
+        special.zeta(2 + x[0]),
+        special.spherical_jn(2, 5 * x[0] * T),
+    ),
     lambda x: (special.eval_legendre(3, x), special.eval_hermite(4, x), special.jv(3, 5 * wave(x))),
     lambda x: (special.wofz(wave(x) + 1j * x[1]), special.erf(x + 0.5j), special.erfcx(x * (1 + 1j))),
 ]
@@ -31,7 +35,10 @@ STATS = [
     lambda x: (stats.poisson(x[0]).pmf(GROUPS), stats.lognorm(s=x[0], scale=x[2]).mean(), PRIOR.sf(x[0])),
     lambda x: (stats.uniform.pdf(T, 0, 2 * x[0]), stats.norm.ppf([0.1, 0.7], x[:, None]), stats.norm.std(x)),
     lambda x: (stats.multivariate_normal.logpdf(TALL, x[:3], positive(x, 3)), CLOUD.pdf(x[:3])),
-    lambda x: (stats.multivariate_normal(x[:2], x[2:]).pdf(TALL[:, :2]), stats.multivariate_normal.pdf(T, x[0])),
+    lambda x: (
+        stats.multivariate_normal(x[:2], x[2:]).pdf(TALL[:, :2]),
+        stats.multivariate_normal.pdf(T, x[0]),
+    ),
     lambda x: stats.dirichlet.logpdf([0.1, 0.2, 0.3, 0.4], x**2),
     lambda x: stats.multinomial.logpmf([1, 2, 0, 4], 7, special.softmax(x)),
     lambda x: (stats.skew(wave(x)), stats.kurtosis(grid(x, 5, 3)), stats.zscore(wave(x)), stats.sem(x)),
@@ -58,18 +65,29 @@ CURVES = [
     lambda x: (QUADRATIC(x), SMOOTH(3 * x), interpolate.splev(x, TCK)),
     lambda x: (interpolate.CubicSpline(KNOTS, x, bc_type="natural")(T), interpolate.interp1d(KNOTS, x)(T)),
     lambda x: interpolate.interp1d(KNOTS * x[0], x, fill_value="extrapolate")(T),
-    lambda x: (interpolate.interp1d(KNOTS, x, kind="cubic")(x[0]), interpolate.make_interp_spline(KNOTS, x, 2)(T)),
+    lambda x: (
+        interpolate.interp1d(KNOTS, x, kind="cubic")(x[0]),
+        interpolate.make_interp_spline(KNOTS, x, 2)(T),
+    ),
     lambda x: interpolate.BSpline([0, 0, 0, 1, 3, 3, 3], x, 2).derivative()(T),
 ]
 SIGNALS = [
     lambda x: (signal.convolve(x, T, "same"), signal.correlate(wave(x), x, "same"), signal.fftconvolve(T, x)),
     lambda x: signal.fftconvolve(wave(x, 150), np.cos(np.arange(120)), "same"),
-    lambda x: (signal.lfilter(x, [2, x[0], 0.1], T), signal.freqz(x, [2, x[0]], 16), signal.freqs(x, [1, 2], T)),
+    lambda x: (
+        signal.lfilter(x, [2, x[0], 0.1], T),
+        signal.freqz(x, [2, x[0]], 16),
+        signal.freqs(x, [1, 2], T),
+    ),
     lambda x: (ndimage.gaussian_filter1d(wave(x), 1.5), ndimage.convolve1d(T, x, mode="constant", cval=1.0)),
     lambda x: (ndimage.uniform_filter1d(wave(x), 4, mode="mirror"), ndimage.correlate1d(T, x, mode="wrap")),
     lambda x: (fft.rfft(x), fft.dct(wave(x, 8), norm="ortho"), fft.idct(x), fft.idct(x, norm="ortho")),
     lambda x: (distance.cdist(grid(x, 4, 3), TALL), distance.squareform(distance.pdist(grid(x, 5, 2)))),
-    lambda x: (distance.euclidean(x, KNOTS), distance.cosine(x, KNOTS), distance.pdist(grid(x, 3, 2), "cityblock")),
+    lambda x: (
+        distance.euclidean(x, KNOTS),
+        distance.cosine(x, KNOTS),
+        distance.pdist(grid(x, 3, 2), "cityblock"),
+    ),
 ]
 
 test_special = table(SPECIAL, 3)

@@ -33,7 +33,9 @@ def test_steep_costs(solve):
 
 @pytest.mark.parametrize(("offset", "scale"), [(1e9, 1), (-100, 1), (0, 1e-12), (0, 1e200), (0, 1e-200)])
 def test_the_offset_and_scale_of_the_cost_dont_matter(solve, mode, offset, scale):
-    result = solve(lambda x: scale * rosenbrock(x) + offset, [-1.2, 1], lambda x: scale * rosenbrock_gradient(x))
+    result = solve(
+        lambda x: scale * rosenbrock(x) + offset, [-1.2, 1], lambda x: scale * rosenbrock_gradient(x)
+    )
     # Differences see only costs, which 1e9 rounds to 1e-7.
     assert_minimum(result, [1, 1], rtol=1e-3 if mode == "differences" and offset == 1e9 else 1e-6)
 
@@ -171,7 +173,9 @@ def test_a_level_floor_is_a_minimum(solve):
 def test_x_doesnt_drift_along_a_direction_that_the_cost_ignores(solve, seed):
     shares = np.random.default_rng(seed).dirichlet([3] * 4)
     result = solve(
-        lambda x: np.log(np.sum(np.exp(x))) - shares @ x, np.zeros(4), lambda x: np.exp(x) / np.exp(x).sum() - shares
+        lambda x: np.log(np.sum(np.exp(x))) - shares @ x,
+        np.zeros(4),
+        lambda x: np.exp(x) / np.exp(x).sum() - shares,
     )
     assert result.success
     assert_allclose(np.exp(result.x) / np.exp(result.x).sum(), shares, rtol=1e-6)

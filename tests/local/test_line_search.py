@@ -41,7 +41,11 @@ def test_the_searches_of_more_and_thuente():
 )
 def test_random_smooth_functions(seed, log_step, log_scale, constants):
     generator = np.random.default_rng(seed)
-    heights, rates, phases = generator.normal(size=4), 10 ** generator.uniform(-1, 1.3, 4), generator.uniform(0, 7, 4)
+    heights, rates, phases = (
+        generator.normal(size=4),
+        10 ** generator.uniform(-1, 1.3, 4),
+        generator.uniform(0, 7, 4),
+    )
     bend, scale = 10 ** generator.uniform(-3, 2), 10**log_scale
     sign = -np.sign(heights * rates @ np.cos(phases))
 
@@ -113,7 +117,9 @@ def test_the_limit_holds_and_the_answer_is_consistent(limit, jac):
 def test_a_compiled_cost_needs_no_gradient():
     x = np.array([-1.2, 1])
     direction = -rosenbrock_gradient(x)
-    found, given_jac = (thalweg.line_search(rosenbrock, x, direction, jac=j) for j in (None, rosenbrock_gradient))
+    found, given_jac = (
+        thalweg.line_search(rosenbrock, x, direction, jac=j) for j in (None, rosenbrock_gradient)
+    )
     assert found.nfev == given_jac.nfev
     assert_allclose(found.jac, given_jac.jac, rtol=1e-9)
 
@@ -130,7 +136,8 @@ def test_an_exception_carries_the_best_step():
 
 
 @pytest.mark.parametrize(
-    "options", [{"c1": 0}, {"c1": 0.5, "c2": 0.4}, {"c2": 1}, {"step": 0}, {"max_step": -1}, {"max_evaluations": 0}]
+    "options",
+    [{"c1": 0}, {"c1": 0.5, "c2": 0.4}, {"c2": 1}, {"step": 0}, {"max_step": -1}, {"max_evaluations": 0}],
 )
 def test_misuse(options):
     with pytest.raises(ValueError, match=next(iter(options))):

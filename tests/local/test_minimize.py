@@ -27,7 +27,9 @@ def test_least_squares_agrees_with_linear_algebra(method, size, bounded):
         ends = np.sort(np.random.default_rng(seed).normal(size=(size, 2))) * 0.3
         ends[::3, 1] = np.inf
         expected = lsq_linear(matrix, data, ends.T if bounded else (-np.inf, np.inf), "bvls", tol=1e-15).x
-        result = thalweg.minimize(cost, np.zeros(size), jac=True, bounds=ends if bounded else None, method=method)
+        result = thalweg.minimize(
+            cost, np.zeros(size), jac=True, bounds=ends if bounded else None, method=method
+        )
         assert result.success
         # The Hessian's condition number is 900, and only small problems end on a full Newton step.
         assert_allclose(result.x, expected, atol=1e-7 if size < 50 else 1e-5)
@@ -42,7 +44,9 @@ def test_differences_converge_inside_a_box(dtype, seed):
     seen = []
     result = thalweg.minimize(lambda x: seen.append(x) or cost(x)[0], np.zeros(5), bounds=ends, dtype=dtype)
     assert result.success
-    assert_allclose(result.x, lsq_linear(matrix, data, ends.T, "bvls").x, atol=30 * np.finfo(dtype).eps ** 0.5)
+    assert_allclose(
+        result.x, lsq_linear(matrix, data, ends.T, "bvls").x, atol=30 * np.finfo(dtype).eps ** 0.5
+    )
     assert len(seen) == result.nfev
     assert ((ends[:, 0] <= seen) & (seen <= ends[:, 1])).all()
 
@@ -56,7 +60,9 @@ def test_differences_go_out_in_pieces_with_the_same_result(monkeypatch):
 
 def iterates(fun, x0, count, **options):
     points = []
-    thalweg.minimize(fun, x0, jac=True, max_iterations=count, callback=lambda r: points.append(r.x), **options)
+    thalweg.minimize(
+        fun, x0, jac=True, max_iterations=count, callback=lambda r: points.append(r.x), **options
+    )
     return np.array(points)
 
 

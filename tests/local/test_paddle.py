@@ -16,7 +16,13 @@ def real_paddle():
 
 
 @pytest.fixture(
-    params=["compiled", "given", "lbfgs", "bfgs", *(pytest.param(f"paddle {m}", marks=pytest.mark.slow) for m in "lb")]
+    params=[
+        "compiled",
+        "given",
+        "lbfgs",
+        "bfgs",
+        *(pytest.param(f"paddle {m}", marks=pytest.mark.slow) for m in "lb"),
+    ]
 )
 def run(request):
     """run(fun, gradient, x0, dtype, data, estimate) -> (converged, x). The functions take (x, *data)."""
@@ -24,7 +30,12 @@ def run(request):
     def run(fun, gradient, x0, dtype, data=(), estimate=None):
         data, route = tuple(np.asarray(item, dtype) for item in data), request.param
         if route in ("compiled", "given"):
-            options = {"args": data, "dtype": dtype, "inverse_hessian": estimate, "compile": route == "compiled"}
+            options = {
+                "args": data,
+                "dtype": dtype,
+                "inverse_hessian": estimate,
+                "compile": route == "compiled",
+            }
             with np.errstate(all="ignore"):
                 result = thalweg.minimize(fun, x0, jac=gradient if route == "given" else None, **options)
             return result.success, result.x
@@ -51,7 +62,9 @@ def weighted_bowl(x, weights, centre):
 @pytest.mark.parametrize("size", [1, 10])
 def test_a_weighted_bowl(run, seed, size):
     exponents, centre, x0 = np.random.default_rng(seed).random((3, size))
-    converged, x = run(weighted_bowl, lambda x, w, c: 2 * w * (x - c), x0, "float32", (np.exp(exponents), centre))
+    converged, x = run(
+        weighted_bowl, lambda x, w, c: 2 * w * (x - c), x0, "float32", (np.exp(exponents), centre)
+    )
     assert converged
     assert np.allclose(x, centre)
 
@@ -120,7 +133,9 @@ def test_a_history_that_wraps_and_a_limit_that_is_reached():
     converged, count, x, *_ = minimize_lbfgs(cost, np.array([-1.2, 1]), history_size=10, dtype="float64")
     assert (converged[0], count[0]) == (True, len(calls))
     assert_allclose(x, 1, rtol=1e-6)
-    converged, _, x, value, gradient, inverse = minimize_bfgs(rosenbrock, [-1.2, 1], max_iters=3, dtype="float64")
+    converged, _, x, value, gradient, inverse = minimize_bfgs(
+        rosenbrock, [-1.2, 1], max_iters=3, dtype="float64"
+    )
     assert not converged[0]
     assert value == pytest.approx(rosenbrock(x))
     assert_allclose(gradient, rosenbrock_gradient(x))
@@ -128,7 +143,9 @@ def test_a_history_that_wraps_and_a_limit_that_is_reached():
 
 
 def test_strong_wolfe():
-    step, value, gradient, calls = strong_wolfe(lambda x: np.sum((x - 3) ** 2), np.zeros(2), np.ones(2), c2=0.1)
+    step, value, gradient, calls = strong_wolfe(
+        lambda x: np.sum((x - 3) ** 2), np.zeros(2), np.ones(2), c2=0.1
+    )
     assert_allclose([step[0], value, *gradient], [3, 0, 0, 0], atol=1e-5)
     assert calls[0] == 3
     step, value, gradient, _ = strong_wolfe(lambda x: -np.sum(x), np.ones(2), np.ones(2))
@@ -151,7 +168,10 @@ def test_a_static_variable_is_pointed_to_compile():
     paddle = real_paddle()
     paddle.enable_static()
     try:
-        with paddle.static.program_guard(paddle.static.Program()), pytest.raises(ValueError, match="compile=True"):
+        with (
+            paddle.static.program_guard(paddle.static.Program()),
+            pytest.raises(ValueError, match="compile=True"),
+        ):
             minimize_lbfgs(lambda x: x.sum(), paddle.static.data("x", [2], "float32"))
     finally:
         paddle.disable_static()

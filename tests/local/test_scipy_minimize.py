@@ -18,7 +18,9 @@ from thalweg.compat.scipy import minimize
 @pytest.mark.parametrize("jac", [None, "2-point", "3-point", "cs", rosenbrock_gradient])
 def test_the_result_is_like_scipys(jac):
     options = {"method": "L-BFGS-B", "jac": jac, "bounds": [(-2, 0.5), (None, None)]}
-    ours, theirs = (solver(rosenbrock, [-1.2, 1], **options) for solver in (minimize, scipy.optimize.minimize))
+    ours, theirs = (
+        solver(rosenbrock, [-1.2, 1], **options) for solver in (minimize, scipy.optimize.minimize)
+    )
     assert {name: type(value) for name, value in ours.items() if name != "fun"} == {
         name: type(value) for name, value in theirs.items() if name != "fun"
     }

@@ -37,7 +37,10 @@ def test_starts_batches_and_a_given_gradient(tensor):
     centres = tensor([[1, 2], [3, 4]])
     for jac in (None, lambda x, centre: 2 * (x - centre)):
         result = thalweg.minimize(
-            lambda x, centre: ((x - centre) ** 2).sum(), starts=tensor(np.zeros((2, 2))), batch=(centres,), jac=jac
+            lambda x, centre: ((x - centre) ** 2).sum(),
+            starts=tensor(np.zeros((2, 2))),
+            batch=(centres,),
+            jac=jac,
         )
         assert_allclose(np.asarray(result.x), np.asarray(centres), rtol=1e-5)
 

@@ -47,10 +47,18 @@ def minimize_lbfgs(
     >>> converged, x.round(4)
     (array([ True]), array([2., 2.], dtype=float32))
     """
-    overrides = _overrides(tolerance_grad, tolerance_change, line_search_fn, max_line_search_iters, initial_step_length)
+    overrides = _overrides(
+        tolerance_grad, tolerance_change, line_search_fn, max_line_search_iters, initial_step_length
+    )
     history = min(whole_number("history_size", history_size), MAX_HISTORY)
     return _minimize(
-        objective_func, initial_position, history, max_iters, initial_inverse_hessian_estimate, dtype, overrides
+        objective_func,
+        initial_position,
+        history,
+        max_iters,
+        initial_inverse_hessian_estimate,
+        dtype,
+        overrides,
     )
 
 
@@ -68,7 +76,9 @@ def minimize_bfgs(
     name: str | None = None,
 ) -> tuple[Any, ...]:
     """As `minimize_lbfgs`, with a dense inverse Hessian, which is returned as a sixth value."""
-    overrides = _overrides(tolerance_grad, tolerance_change, line_search_fn, max_line_search_iters, initial_step_length)
+    overrides = _overrides(
+        tolerance_grad, tolerance_change, line_search_fn, max_line_search_iters, initial_step_length
+    )
     return _minimize(
         objective_func, initial_position, None, max_iters, initial_inverse_hessian_estimate, dtype, overrides
     )
@@ -142,7 +152,13 @@ def _overrides(gradient: float, change: float, line_search: str, trials: int, st
 
 
 def _minimize(
-    fun: Any, start: Any, history: int | None, max_iters: int, estimate: Any, dtype: Any, overrides: dict[str, Any]
+    fun: Any,
+    start: Any,
+    history: int | None,
+    max_iters: int,
+    estimate: Any,
+    dtype: Any,
+    overrides: dict[str, Any],
 ) -> tuple[Any, ...]:
     """`history` is None for dense BFGS."""
     framework, x = _point("initial_position", start, dtype)
@@ -155,7 +171,9 @@ def _minimize(
     else:
         solver.history = min(history, iterations)
     if estimate is not None:
-        solver.initial = checked_estimate(to_numpy(estimate), x.size, x.dtype, "initial_inverse_hessian_estimate")
+        solver.initial = checked_estimate(
+            to_numpy(estimate), x.size, x.dtype, "initial_inverse_hessian_estimate"
+        )
     cost = Cost(function("objective_func", fun), x)
     result = solve(solver, on_tensors(cost, framework) if framework else cost, RunOptions(progress=False))
     values = [np.array([result.success]), np.array([result.nfev]), result.x, np.asarray(result.fun, x.dtype)]

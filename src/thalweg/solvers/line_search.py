@@ -9,14 +9,14 @@ import numpy as np
 
 from thalweg.engine.declarations import c_enum
 from thalweg.engine.lbfgs import differences_settings
-from thalweg.engine.status import SENTENCES, Status
+from thalweg.engine.status import Status
 from thalweg.engine.stepper import UNLIMITED, Array, Records, Settings
 from thalweg.objectives.cost import Cost
 from thalweg.objectives.tensor import Framework, framework_of, on_tensors
 from thalweg.problem.options import RunOptions, extra_arguments, function, real_dtype, real_number
 from thalweg.solvers.driver import solve
-from thalweg.solvers.solver import Solver
 from thalweg.solvers.local_arguments import converted_outcome, finite_array, gradient_option
+from thalweg.solvers.solver import Solver
 
 _MESSAGES = {
     "LINE_FOUND": "The step meets the strong Wolfe conditions.",

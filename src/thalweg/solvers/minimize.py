@@ -1,7 +1,6 @@
 """thalweg.minimize"""
 
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -23,10 +22,9 @@ from thalweg.problem.options import (
 )
 from thalweg.solvers.driver import solve
 from thalweg.solvers.inverse_hessian import checked_estimate
+from thalweg.solvers.local_arguments import converted_outcome, finite_array, gradient_option
 from thalweg.solvers.quasi_newton import MAX_HISTORY, QuasiNewton, check_dense_size
 from thalweg.solvers.result import Result
-from thalweg.solvers.local_arguments import converted_outcome, finite_array, gradient_option
-
 
 
 def minimize(

@@ -102,7 +102,9 @@ def minimize(
 
 
 def _check_method(method: Any, constraints: Any, hess: Any, hessp: Any) -> None:
-    has_constraints = constraints is not None and not (isinstance(constraints, tuple | list) and not constraints)
+    has_constraints = constraints is not None and not (
+        isinstance(constraints, tuple | list) and not constraints
+    )
     if method is None and has_constraints:
         raise ValueError("L-BFGS-B, the only method here, takes no constraints. thalweg.search does.")
     if method is not None and not (isinstance(method, str) and method.lower() == "l-bfgs-b"):
@@ -138,13 +140,17 @@ def _box(bounds: Any, size: int) -> tuple[np.ndarray, np.ndarray]:
         if "is reversed" in str(error):
             raise ValueError(f"An upper bound is less than the corresponding lower bound. {error}") from None
         if "but there are" in str(error):
-            raise ValueError(f"The number of bounds is not compatible with the length of `x0`. {error}") from None
+            raise ValueError(
+                f"The number of bounds is not compatible with the length of `x0`. {error}"
+            ) from None
         raise
 
 
 def _overrides(given: dict[str, Any]) -> Settings:
     overrides: Settings = {"first_length": 1.0}  # SciPy's, so that it tends to find the same minimum.
-    overrides |= {name: real_number(name, given[name], -math.inf) for name in ("ftol", "gtol") if name in given}
+    overrides |= {
+        name: real_number(name, given[name], -math.inf) for name in ("ftol", "gtol") if name in given
+    }
     if "maxls" in given:
         overrides["max_trials"] = whole_number("maxls", given["maxls"])
     return overrides
@@ -205,7 +211,9 @@ def _outcome(result: Result, solver: LbfgsB, cost: Cost) -> OptimizeResult:
         jac[fixed] = np.nan
     if result.success:
         code = 0
-        message = "All independent variables were fixed by bounds." if fixed.all() else "CONVERGENCE: MINIMUM FOUND"
+        message = (
+            "All independent variables were fixed by bounds." if fixed.all() else "CONVERGENCE: MINIMUM FOUND"
+        )
     pairs = result.hess_inv._to_fields()
     with np.errstate(all="ignore"):
         hess_inv = LbfgsInvHessProduct(pairs["s"], pairs["y"])

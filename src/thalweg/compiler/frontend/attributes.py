@@ -139,9 +139,7 @@ def _class_attribute(run: Any, cls: type, name: str, after: type | None = None) 
 def special_method(run: Any, owner: Any, name: str) -> Any:
     """The user's own definition of an operator for an object, bound to it; or None."""
     cls = owner.cls if isinstance(owner, Instance) else type(owner)
-    if _is_the_interpreters(cls) or (
-        is_trusted(owner) and not isinstance(owner, Instance)
-    ):
+    if _is_the_interpreters(cls) or (is_trusted(owner) and not isinstance(owner, Instance)):
         return None
     found = _class_attribute(run, cls, name)
     return Bound(found, (owner,), {}) if isinstance(found, FunctionType) else None

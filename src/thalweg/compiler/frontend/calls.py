@@ -100,7 +100,9 @@ def call_real(run: Any, function: Any, args: tuple[Any, ...], kwargs: dict[str, 
     if rule is None and not _is_users_class(function):
         library.load(function, method)
         rule = find_rule(function)
-        if rule is None and is_trusted(receiver) and (rule := find_rule(method)):  # A frozen distribution, or a spline.
+        if (
+            rule is None and is_trusted(receiver) and (rule := find_rule(method))
+        ):  # A frozen distribution, or a spline.
             Concretion(run).watch(receiver)
             args = (receiver, *args)
     if rule is not None:

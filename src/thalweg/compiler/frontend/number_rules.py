@@ -103,7 +103,13 @@ for _function, _compute in {
     rule(_function)(_math(_compute))
 rule(math.pow)(_math(lambda a, b: cast(power(a, b), "f"), _power_is_undefined, overflows=True))
 rule(math.gamma)(_math(gamma, _is_pole, overflows=True))
-rule(math.lgamma)(_math(lambda x: abs(x).equals(math.inf).select(math.inf, log_gamma(x)), lambda x: _is_pole(x) & is_finite(x), overflows=True))
+rule(math.lgamma)(
+    _math(
+        lambda x: abs(x).equals(math.inf).select(math.inf, log_gamma(x)),
+        lambda x: _is_pole(x) & is_finite(x),
+        overflows=True,
+    )
+)
 _natural_log = _math(_op("log"), lambda x: x <= 0.0)
 
 

@@ -8,13 +8,21 @@ import numpy as np
 from thalweg.compiler.arrays.building import as_array, is_known
 from thalweg.compiler.arrays.contents import Stored
 from thalweg.compiler.arrays.elements import DTYPES, Memory, cast, nodes_of
+from thalweg.compiler.arrays.helpers import defer_if
 from thalweg.compiler.arrays.loops import for_each
 from thalweg.compiler.arrays.rules import METHODS, rule
 from thalweg.compiler.arrays.shaping import rearrange
 from thalweg.compiler.arrays.trace import current
 from thalweg.compiler.arrays.values import Array
-from thalweg.compiler.arrays.helpers import defer_if
-from thalweg.compiler.library.arguments import along, defer_unless_finite, fixed, inexact, operand, require, unlabelled
+from thalweg.compiler.library.arguments import (
+    along,
+    defer_unless_finite,
+    fixed,
+    inexact,
+    operand,
+    require,
+    unlabelled,
+)
 
 
 @rule(np.linspace)
@@ -105,7 +113,10 @@ def block(arrays: Any) -> Any:
 def take(a: Any, indices: Any, axis: int | None = None, *, mode: str = "raise") -> Any:
     a, indices = unlabelled(a, "take"), operand(indices)
     a, axis = (a.ravel(), 0) if axis is None else (a, axis)
-    require(indices.dtype.kind in "iu" and mode in ("raise", "wrap", "clip"), "gives take bad indices or a bad mode")
+    require(
+        indices.dtype.kind in "iu" and mode in ("raise", "wrap", "clip"),
+        "gives take bad indices or a bad mode",
+    )
     if mode != "raise":
         indices = indices % a.shape[axis] if mode == "wrap" else np.clip(indices, 0, a.shape[axis] - 1)
     return a[along(axis, indices)].copy()
@@ -173,7 +184,9 @@ def _binned(places: Any, weights: Any, length: int) -> Array:
 @rule(np.bincount)
 def bincount(x: Any, weights: Any = None, minlength: int = 0) -> Any:
     x = as_array(x)
-    require(x.ndim == 1 and x.kind == "i" and x.size, "gives bincount something other than a vector of integers")
+    require(
+        x.ndim == 1 and x.kind == "i" and x.size, "gives bincount something other than a vector of integers"
+    )
     require(weights is None or np.shape(weights) == x.shape, "gives bincount weights of another shape")
     length = max(minlength, int(fixed(x, "data").max()) + 1) if is_known(x) else minlength
     require(length, "counts integers that vary, with no minlength")
@@ -199,9 +212,13 @@ def histogram(a: Any, bins: Any = 10, range: Any = None, density: bool = False, 
     return (counts / np.diff(edges) / counts.sum() if density else counts), edges
 
 
-rule(np.compress)(lambda condition, a, axis=None: take(a, np.flatnonzero(fixed(condition, "a condition")), axis))
+rule(np.compress)(
+    lambda condition, a, axis=None: take(a, np.flatnonzero(fixed(condition, "a condition")), axis)
+)
 rule(np.extract)(lambda condition, arr: as_array(arr).ravel()[as_array(condition).ravel() != 0])
 rule(np.lib.stride_tricks.sliding_window_view)(
-    lambda x, *args, **options: rearrange(np.lib.stride_tricks.sliding_window_view, as_array(x), *args, **options)
+    lambda x, *args, **options: rearrange(
+        np.lib.stride_tricks.sliding_window_view, as_array(x), *args, **options
+    )
 )
 METHODS.update(take=np.take, choose=np.choose, put=np.put)

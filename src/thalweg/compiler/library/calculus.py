@@ -49,7 +49,10 @@ def _slopes(f: Array, spacing: Any, edge_order: int) -> Any:
     if edge_order == 1:
         ends = (f[..., 1:2] - f[..., :1]) / first, (f[..., -1:] - f[..., -2:-1]) / last
     else:
-        ends = _parabola_slope(f[..., :3], (first, second), -first), _parabola_slope(f[..., -3:], (penultimate, last), last)
+        ends = (
+            _parabola_slope(f[..., :3], (first, second), -first),
+            _parabola_slope(f[..., -3:], (penultimate, last), last),
+        )
     return np.concatenate([ends[0], inner, ends[1]], -1)
 
 
@@ -57,6 +60,8 @@ def _slopes(f: Array, spacing: Any, edge_order: int) -> Any:
 def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int = 1) -> Any:
     f = as_array(inexact(f))
     axes = list(range(f.ndim)) if axis is None else np.atleast_1d(fixed(axis, "an axis")).tolist()
-    steps = varargs if len(varargs) > 1 or (varargs and np.ndim(varargs[0])) else (varargs or (1.0,)) * len(axes)
+    steps = (
+        varargs if len(varargs) > 1 or (varargs and np.ndim(varargs[0])) else (varargs or (1.0,)) * len(axes)
+    )
     slopes = [moved(_slopes(axis_last(f, k), h, edge_order), -1, k) for k, h in zip(axes, steps, strict=True)]
     return slopes[0] if len(slopes) == 1 else tuple(slopes)

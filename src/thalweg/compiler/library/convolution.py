@@ -22,7 +22,9 @@ def sliding_sums(signal: Array, taps: Array, start: int, count: int) -> Array:
     before, after = max(-start, 0), max(start + count + width - 1 - len(signal), 0)
     if before or after:
         defer_unless_finite(taps)  # NumPy never multiplies them by the padding.
-        signal = as_array(np.concatenate([np.zeros(before, signal.dtype), signal, np.zeros(after, signal.dtype)]))
+        signal = as_array(
+            np.concatenate([np.zeros(before, signal.dtype), signal, np.zeros(after, signal.dtype)])
+        )
     values, weights = stored(signal)[start + before :].source(), stored(taps).source()
 
     def term(index: Any, k: Any) -> Any:
@@ -38,14 +40,20 @@ def sliding_sums(signal: Array, taps: Array, start: int, count: int) -> Array:
 
 def vectors(*values: Any) -> list[Array]:
     arrays = [as_array(np.atleast_1d(as_array(value))) for value in values]
-    require(all(a.ndim == 1 and a.size for a in arrays), "convolves arrays that are empty or not one-dimensional")
+    require(
+        all(a.ndim == 1 and a.size for a in arrays), "convolves arrays that are empty or not one-dimensional"
+    )
     return arrays
 
 
 def window(mode: Any, first: int, second: int, same: int) -> tuple[int, int]:
     """Which part of the full convolution a mode keeps: its start and length."""
     full, short = first + second - 1, min(first, second)
-    windows = {"full": (0, full), "same": ((full - same) // 2, same), "valid": (short - 1, full - 2 * short + 2)}
+    windows = {
+        "full": (0, full),
+        "same": ((full - same) // 2, same),
+        "valid": (short - 1, full - 2 * short + 2),
+    }
     require(mode in windows, f"convolves in the mode {mode!r}")
     return windows[mode]
 

@@ -41,7 +41,9 @@ class Family:
     unless: Formula | None = None  # Of the variable and the shapes: where Python must answer.
 
 
-def _symmetric(cdf: Formula, logcdf: Formula | None = None, ppf: Formula | None = None, **rest: Any) -> Family:
+def _symmetric(
+    cdf: Formula, logcdf: Formula | None = None, ppf: Formula | None = None, **rest: Any
+) -> Family:
     return Family(
         cdf=cdf,
         sf=lambda z, *shapes: cdf(-z, *shapes),
@@ -80,12 +82,16 @@ def _by_gamma(arguments: Formula, rising: bool = True, **rest: Any) -> Family:
     """For a distribution function that is an incomplete gamma function of `arguments`."""
     lower, upper = (gammainc, gammaincc) if rising else (gammaincc, gammainc)
     rest.setdefault("support", (0, inf))
-    return Family(cdf=lambda *args: lower(*arguments(*args)), sf=lambda *args: upper(*arguments(*args)), **rest)
+    return Family(
+        cdf=lambda *args: lower(*arguments(*args)), sf=lambda *args: upper(*arguments(*args)), **rest
+    )
 
 
 def _by_beta(arguments: Formula, rising: bool = True, **rest: Any) -> Family:
     lower, upper = (betainc, betaincc) if rising else (betaincc, betainc)
-    return Family(cdf=lambda *args: lower(*arguments(*args)), sf=lambda *args: upper(*arguments(*args)), **rest)
+    return Family(
+        cdf=lambda *args: lower(*arguments(*args)), sf=lambda *args: upper(*arguments(*args)), **rest
+    )
 
 
 def _normal(z: Any) -> Any:
@@ -142,7 +148,9 @@ CONTINUOUS = {
     ),
     "cauchy": _symmetric(
         lambda z: np.arctan2(1, -z) / pi,
-        ppf=lambda q: where(abs(q - 0.5) < 0.25, np.tan(pi * (q - 0.5)), np.sign(q - 0.5) / np.tan(pi * np.minimum(q, 1 - q))),
+        ppf=lambda q: where(
+            abs(q - 0.5) < 0.25, np.tan(pi * (q - 0.5)), np.sign(q - 0.5) / np.tan(pi * np.minimum(q, 1 - q))
+        ),
         logpdf=lambda z: -log(pi) - log1p(z * z),
         pdf=lambda z: 1 / pi / (1 + z * z),
         unless=lambda z: abs(z) > 1e150,
@@ -156,7 +164,12 @@ CONTINUOUS = {
         logpdf=lambda z, b: log(0.5 * b) - gammaln(1 / b) - abs(z) ** b,
     ),
     "uniform": Family(
-        pdf=lambda z: 1.0, cdf=lambda z: z, ppf=lambda q: q, support=(0, 1), mean=lambda: 0.5, var=lambda: 1 / 12
+        pdf=lambda z: 1.0,
+        cdf=lambda z: z,
+        ppf=lambda q: q,
+        support=(0, 1),
+        mean=lambda: 0.5,
+        var=lambda: 1 / 12,
     ),
     "loguniform": Family(
         logpdf=lambda z, a, b: -log(z) - log(log(b / a)),
@@ -226,7 +239,9 @@ CONTINUOUS = {
         valid=lambda kappa: kappa >= 0,
     ),
     "rice": Family(
-        pdf=lambda z, b: z * exp(-((z - b) ** 2) / 2) * special.i0e(z * b), support=(0, inf), valid=lambda b: b >= 0
+        pdf=lambda z, b: z * exp(-((z - b) ** 2) / 2) * special.i0e(z * b),
+        support=(0, inf),
+        valid=lambda b: b >= 0,
     ),
     "expon": _by_hazard(lambda z: z, lambda h: h, logpdf=lambda z: -z, mean=lambda: 1.0, var=lambda: 1.0),
     "rayleigh": _by_hazard(lambda z: z * z / 2, lambda h: sqrt(2 * h), logpdf=lambda z: log(z) - z * z / 2),
@@ -238,14 +253,21 @@ CONTINUOUS = {
         var=lambda c: special.gamma(1 + 2 / c) - special.gamma(1 + 1 / c) ** 2,
     ),
     "gompertz": _by_hazard(
-        lambda z, c: c * expm1(z), lambda h, c: log1p(h / c), logpdf=lambda z, c: log(c) + z - c * expm1(z), logsf=None
+        lambda z, c: c * expm1(z),
+        lambda h, c: log1p(h / c),
+        logpdf=lambda z, c: log(c) + z - c * expm1(z),
+        logsf=None,
     ),
     "gumbel_l": _by_hazard(exp, log, (-inf, inf), logpdf=lambda z: z - exp(z)),
     "lomax": _by_hazard(
         lambda z, c: c * log1p(z), lambda h, c: expm1(h / c), logpdf=lambda z, c: log(c) - (c + 1) * log1p(z)
     ),
     "pareto": _by_hazard(
-        lambda z, b: b * log(z), lambda h, b: exp(h / b), (1, inf), pdf=lambda z, b: b * z ** (-b - 1), logsf=None
+        lambda z, b: b * log(z),
+        lambda h, b: exp(h / b),
+        (1, inf),
+        pdf=lambda z, b: b * z ** (-b - 1),
+        logsf=None,
     ),
     "genpareto": _by_hazard(
         _scaled_log,
@@ -302,7 +324,10 @@ CONTINUOUS = {
         var=lambda df: 2 * df,
     ),
     "invgamma": _by_gamma(
-        lambda z, a: (a, 1 / z), False, logpdf=lambda z, a: -(a + 1) * log(z) - gammaln(a) - 1 / z, is_open=True
+        lambda z, a: (a, 1 / z),
+        False,
+        logpdf=lambda z, a: -(a + 1) * log(z) - gammaln(a) - 1 / z,
+        is_open=True,
     ),
     "maxwell": _by_gamma(lambda z: (1.5, z * z / 2), logpdf=lambda z: _normal(z) + log(2) + 2 * log(z)),
     "nakagami": _by_gamma(

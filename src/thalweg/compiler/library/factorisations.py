@@ -27,7 +27,9 @@ def _exchange(work: Workspace, matrix: Matrix, rows: tuple[Index, Index], start:
         matrix[rows[0], j], matrix[rows[1], j] = select(swap, lower, upper), select(swap, upper, lower)
 
 
-def _subtract_row(work: Workspace, matrix: Matrix, i: Index, factor: Element, k: Index, start: Index = 0) -> None:
+def _subtract_row(
+    work: Workspace, matrix: Matrix, i: Index, factor: Element, k: Index, start: Index = 0
+) -> None:
     for j in work.span(start, matrix.shape[1], parallel=True):
         matrix[i, j] = matrix[i, j] - factor * matrix[k, j]
 

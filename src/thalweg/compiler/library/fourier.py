@@ -149,7 +149,9 @@ def _one_axis(inverse: bool, is_real: bool, a: Any, n: Any = None, axis: int = -
     return moved(as_array(result if scale == 1 else result * scale), -1, axis)
 
 
-def _many_axes(inverse: bool, is_real: bool, usual: Any, a: Any, s: Any = None, axes: Any = None, norm: Any = None) -> Any:
+def _many_axes(
+    inverse: bool, is_real: bool, usual: Any, a: Any, s: Any = None, axes: Any = None, norm: Any = None
+) -> Any:
     a, s = as_array(a), fixed(s, "the shape of a transform")
     axes = axes or usual or range(-len(s) if s is not None else -a.ndim, 0)
     steps = [(n, axis, False) for n, axis in zip([None] * len(axes) if s is None else s, axes, strict=True)]

@@ -9,10 +9,10 @@ from thalweg.compiler.arrays.building import as_array, is_known, is_scalar, stor
 from thalweg.compiler.arrays.contents import Source
 from thalweg.compiler.arrays.elements import Element, cast, is_nan
 from thalweg.compiler.arrays.elementwise import map_elements
+from thalweg.compiler.arrays.helpers import defer_if
 from thalweg.compiler.arrays.rules import METHODS, rule
 from thalweg.compiler.arrays.values import Array, Selection
 from thalweg.compiler.ir.nodes import Node
-from thalweg.compiler.arrays.helpers import defer_if
 from thalweg.compiler.library.arguments import fixed, inexact, operand, real_array, require, unwrapped
 from thalweg.compiler.library.formulas import cases, floor, maximum, minimum, real
 
@@ -37,7 +37,9 @@ def _count_on_grid(knots: Array, x: Node, is_before: Callable[[Node], Node]) -> 
     if values is None or len(values) <= MAX_COUNTED or len(values) > 10**6:
         return None
     first, step = float(values[0]), float(values[-1] - values[0]) / (len(values) - 1)
-    if not step > 1e-6 * abs(first) or not np.all(abs(values - first - step * np.arange(len(values))) < step / 8):
+    if not step > 1e-6 * abs(first) or not np.all(
+        abs(values - first - step * np.arange(len(values))) < step / 8
+    ):
         return None
     place = floor((real(x) - first) * (1 / step) + 0.5)
     last = len(values) - 1
@@ -58,7 +60,9 @@ def _check_sorted(knots: Array) -> None:
 @rule(np.searchsorted)
 def searchsorted(a: Any, v: Any, side: str = "left") -> Any:
     knots, v = stored(real_array(a, "searchsorted")), operand(v)
-    require(side in ("left", "right") and v.dtype.kind != "c", "gives searchsorted a bad side, or complex numbers")
+    require(
+        side in ("left", "right") and v.dtype.kind != "c", "gives searchsorted a bad side, or complex numbers"
+    )
     _check_sorted(knots)
     if is_known(knots) and is_known(v):
         return np.searchsorted(fixed(knots, "data"), fixed(v, "data"), side)  # type: ignore[call-overload]
@@ -118,7 +122,9 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period
         period = abs(fixed(period, "a period"))
         wrapped = fixed(knots, "periodic knots") % period
         order = np.argsort(wrapped)[np.r_[-1, : len(knots), 0]]
-        return interp(x % period, wrapped[order] + np.r_[-period, np.zeros(len(knots)), period], values[order])
+        return interp(
+            x % period, wrapped[order] + np.r_[-period, np.zeros(len(knots)), period], values[order]
+        )
     require(len(knots) > 1, "interpolates between fewer than two points")
     k, stored_values = interval_of(knots, x), stored(values)
     x0, x1, y0, y1 = (looked_up(t, i) for t in (knots, stored_values) for i in (k, k + 1))

@@ -7,12 +7,12 @@ import numpy as np
 
 from thalweg.compiler.arrays.building import as_array, is_known
 from thalweg.compiler.arrays.elementwise import map_elements
+from thalweg.compiler.arrays.helpers import defer_if, raise_if
 from thalweg.compiler.arrays.rules import rule
 from thalweg.compiler.arrays.trace import Poison
 from thalweg.compiler.arrays.values import Array
 from thalweg.compiler.errors import CompileError
 from thalweg.compiler.library import factorisations
-from thalweg.compiler.arrays.helpers import defer_if, raise_if
 from thalweg.compiler.library.arguments import defer_unless_finite, fixed, inexact, require, unwrapped
 from thalweg.compiler.library.formulas import precision, with_slopes
 from thalweg.compiler.library.workspace import per_matrix
@@ -53,7 +53,9 @@ def adjoint(a: Any) -> Any:
 
 
 def _on_matrices(algorithm: Any, a: Array, *sides: Array) -> list[Array]:
-    require(all(side.shape[-2] == a.shape[-1] and side.size for side in sides), "solves with mismatched shapes")
+    require(
+        all(side.shape[-2] == a.shape[-1] and side.size for side in sides), "solves with mismatched shapes"
+    )
     is_small = a.shape[-1] <= MAX_UNROLLED_ORDER and all(side.shape[-1] <= 4 for side in sides)
     return per_matrix(algorithm, [a, *sides], is_small)
 
@@ -170,7 +172,10 @@ def eigh(a: Any, UPLO: str = "L") -> EighResult:
 def svdvals(a: Any) -> Any:
     """They are the positive eigenvalues of [[0, A], [A', 0]]."""
     a = _matrices(a, MAX_EIGEN_ORDER // 2)
-    require(a.ndim == 2 and sum(a.shape) <= MAX_EIGEN_ORDER, "takes singular values of a stack, or of a long matrix")
+    require(
+        a.ndim == 2 and sum(a.shape) <= MAX_EIGEN_ORDER,
+        "takes singular values of a stack, or of a long matrix",
+    )
     m, n = a.shape
     joined = np.block([[np.zeros((m, m)), a], [adjoint(a), np.zeros((n, n))]])
     return abs(eigvalsh(joined)[: -min(m, n) - 1 : -1])
@@ -193,7 +198,9 @@ def least_squares(a: Any, b: Any, cutoff: Any = None) -> tuple[Any, Any]:
     """The solution for a tall matrix of full rank, and the squared residuals. Other points go to Python."""
     a, b, cutoff = _matrices(a), as_array(inexact(b)), max(fixed(cutoff, "rcond") or 0, 0)
     (m, n), columns = a.shape[-2:], b if b.ndim == 2 else b[:, None]
-    require(a.ndim == 2 and m >= n and len(b) == m, "solves least squares with too few rows, or mismatched shapes")
+    require(
+        a.ndim == 2 and m >= n and len(b) == m, "solves least squares with too few rows, or mismatched shapes"
+    )
     if is_known(a):
         values = np.linalg.svd(fixed(a, "data"), compute_uv=False)
         require(values[-1] > values[0] * max(cutoff, 1e-12), "solves least squares on dependent columns")

@@ -7,8 +7,8 @@ import numpy as np
 from numpy import polynomial
 
 from thalweg.compiler.arrays.building import as_array, is_known
-from thalweg.compiler.arrays.rules import rule
 from thalweg.compiler.arrays.helpers import defer_if
+from thalweg.compiler.arrays.rules import rule
 from thalweg.compiler.library.arguments import fixed, inexact, operand, require
 
 MAX_DEGREE = 100  # Horner's rule is unrolled.
@@ -30,7 +30,10 @@ class Poly1d(NamedTuple):
 
 def _coefficients(p: Any) -> Any:
     p = as_array(p.coeffs if isinstance(p, np.poly1d) else p.kept if isinstance(p, Poly1d) else p)
-    require(p.ndim and 0 < len(p) <= MAX_DEGREE + 1, f"uses a polynomial of no terms, or of degree over {MAX_DEGREE}")
+    require(
+        p.ndim and 0 < len(p) <= MAX_DEGREE + 1,
+        f"uses a polynomial of no terms, or of degree over {MAX_DEGREE}",
+    )
     return p
 
 
@@ -87,7 +90,9 @@ rule(np.polysub)(functools.partial(_termwise, np.subtract))
 @rule(np.vander)
 def vander(x: Any, N: int | None = None, increasing: bool = False) -> Any:
     x = as_array(x)
-    require(x.ndim == 1 and (N or len(x)) <= MAX_DEGREE and N != 0, "makes a Vandermonde matrix of a bad shape")
+    require(
+        x.ndim == 1 and (N or len(x)) <= MAX_DEGREE and N != 0, "makes a Vandermonde matrix of a bad shape"
+    )
     columns = [x**power for power in range(N or len(x))]
     return np.stack(columns if increasing else columns[::-1], 1)
 

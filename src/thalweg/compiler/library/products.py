@@ -22,7 +22,10 @@ _HIDDEN = [chr(0x100 + k) for k in range(32)]  # Labels for the axes that "..." 
 def _parsed(subscripts: str, operands: list[Array]) -> tuple[list[str], str]:
     inputs, arrow, output = subscripts.replace(" ", "").partition("->")
     terms = inputs.split(",")
-    hidden = [array.ndim - len(term) + 3 if "..." in term else 0 for term, array in zip(terms, operands, strict=True)]
+    hidden = [
+        array.ndim - len(term) + 3 if "..." in term else 0
+        for term, array in zip(terms, operands, strict=True)
+    ]
     spread = "".join(_HIDDEN[: max(hidden)])
     if not arrow:
         output = "..." + "".join(sorted(c for c in inputs if c.isalpha() and inputs.count(c) == 1))
@@ -34,15 +37,22 @@ def _contracted(terms: list[str], operands: list[Array], output: str) -> Array:
     """One nest of loops: over the output's labels, and inside them over the rest."""
     extents: dict[str, int] = {}
     for term, array in zip(terms, operands, strict=True):
-        extents |= {label: n for label, n in zip(term, array.shape, strict=True) if extents.get(label, 1) == 1}
+        extents |= {
+            label: n for label, n in zip(term, array.shape, strict=True) if extents.get(label, 1) == 1
+        }
     summed = [label for label in extents if label not in output]
     dtype = DTYPES[np.result_type(*(array.dtype for array in operands)).kind]
-    sources = [(stored(a) if len({*term}) < len(extents) else a).source() for term, a in zip(terms, operands, strict=True)]
+    sources = [
+        (stored(a) if len({*term}) < len(extents) else a).source()
+        for term, a in zip(terms, operands, strict=True)
+    ]
 
     def product(index: Indices, k: Indices = ()) -> Any:
         at = dict(zip([*output, *summed], index + k, strict=True))
         factors = [
-            source.pull(tuple(0 if n == 1 else at[label] for label, n in zip(term, source.shape, strict=True)))
+            source.pull(
+                tuple(0 if n == 1 else at[label] for label, n in zip(term, source.shape, strict=True))
+            )
             for term, source in zip(terms, sources, strict=True)
         ]
         return functools.reduce(operator.mul, factors)
@@ -50,7 +60,9 @@ def _contracted(terms: list[str], operands: list[Array], output: str) -> Array:
     shape = tuple(extents[label] for label in output)
     if not summed:
         return generate(shape, dtype, product, sources)
-    return as_array(contract("add", shape, tuple(extents[label] for label in summed), dtype, product, sources))
+    return as_array(
+        contract("add", shape, tuple(extents[label] for label in summed), dtype, product, sources)
+    )
 
 
 @rule(np.einsum)
@@ -62,7 +74,12 @@ def einsum(subscripts: Any, *operands: Any, optimize: Any = False) -> Any:
     np.einsum(subscripts, *[np.zeros([min(n, 2) for n in a.shape]) for a in arrays])  # NumPy checks the text.
     terms, output = _parsed(subscripts, arrays)
     for label in {*"".join(terms)}:
-        sizes = {n for t, a in zip(terms, arrays, strict=True) for c, n in zip(t, a.shape, strict=True) if c == label}
+        sizes = {
+            n
+            for t, a in zip(terms, arrays, strict=True)
+            for c, n in zip(t, a.shape, strict=True)
+            if c == label
+        }
         require(len(sizes - {1}) <= 1, "gives einsum operands whose shapes don't agree")
     original = arrays[0]
     while len(arrays) > 2:
@@ -131,7 +148,11 @@ def matrix_power(a: Any, n: int) -> Any:
     a, n = as_array(a), operator.index(fixed(n, "the power of a matrix"))
     require(a.ndim > 1 and a.shape[-1] == a.shape[-2], "takes a power of a matrix that is not square")
     if n <= 0:
-        return matrix_power(np.linalg.inv(a), -n) if n else np.zeros(a.shape, a.dtype) + np.eye(a.shape[-1], dtype=a.dtype)
+        return (
+            matrix_power(np.linalg.inv(a), -n)
+            if n
+            else np.zeros(a.shape, a.dtype) + np.eye(a.shape[-1], dtype=a.dtype)
+        )
     if n == 1:
         return a
     half = matrix_power(a @ a, n // 2)

@@ -63,15 +63,83 @@ OBJECTS = (
     "statistics.",
 )
 METHODS = frozenset(
-    "__call__ antiderivative apply as_euler as_matrix as_quat as_rotvec cdf convert deriv derivative "
-    "derivatives diagonal dot entropy ev evaluate fit from_euler from_matrix from_quat from_rotvec get_coeffs "
-    "get_knots integ integral integrate interval inv inv_cdf isf logcdf logpdf logpmf logsf mean median moment "
-    "pdf pmf ppf query query_ball_point roots sf stats std sum support toarray tocsc tocsr transpose var".split()
+    [
+        "__call__",
+        "antiderivative",
+        "apply",
+        "as_euler",
+        "as_matrix",
+        "as_quat",
+        "as_rotvec",
+        "cdf",
+        "convert",
+        "deriv",
+        "derivative",
+        "derivatives",
+        "diagonal",
+        "dot",
+        "entropy",
+        "ev",
+        "evaluate",
+        "fit",
+        "from_euler",
+        "from_matrix",
+        "from_quat",
+        "from_rotvec",
+        "get_coeffs",
+        "get_knots",
+        "integ",
+        "integral",
+        "integrate",
+        "interval",
+        "inv",
+        "inv_cdf",
+        "isf",
+        "logcdf",
+        "logpdf",
+        "logpmf",
+        "logsf",
+        "mean",
+        "median",
+        "moment",
+        "pdf",
+        "pmf",
+        "ppf",
+        "query",
+        "query_ball_point",
+        "roots",
+        "sf",
+        "stats",
+        "std",
+        "sum",
+        "support",
+        "toarray",
+        "tocsc",
+        "tocsr",
+        "transpose",
+        "var",
+    ]
 )
 IMPURE_PANDAS_METHODS = frozenset(
-    "boxplot eval hist info insert now plot pop query sample today update utcnow".split()
+    [
+        "boxplot",
+        "eval",
+        "hist",
+        "info",
+        "insert",
+        "now",
+        "plot",
+        "pop",
+        "query",
+        "sample",
+        "today",
+        "update",
+        "utcnow",
+    ]
 )
-_PANDAS_CONVERSIONS = frozenset("to_dict to_frame to_list to_numpy to_period to_series to_timestamp".split())
+_PANDAS_CONVERSIONS = frozenset(
+    ["to_dict", "to_frame", "to_list", "to_numpy", "to_period", "to_series", "to_timestamp"]
+)
 _SEEDS = frozenset(("rng", "random_state", "seed"))
 _WRITING = ("out", "output", "inplace", "overwrite", "disp", "printmessg", "verbose", "distances")
 
@@ -86,7 +154,11 @@ def _parameters(function: Any) -> tuple[str, ...]:
 
 def is_pure(function: Any) -> bool:
     """Whether a function, a class, a callable object or a bound method only computes its result."""
-    if not inspect.isroutine(function) and not isinstance(function, type) and _is_pure_method(function, "__call__"):
+    if (
+        not inspect.isroutine(function)
+        and not isinstance(function, type)
+        and _is_pure_method(function, "__call__")
+    ):
         return True
     name, owner = getattr(function, "__name__", "_"), getattr(function, "__self__", None)
     if owner is not None and not inspect.ismodule(owner):
@@ -117,7 +189,11 @@ def has_effects(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) ->
         named.update(zip(_parameters(function), args, strict=False))
     for name, value in named.items():
         is_set = value is not None and value is not False
-        if is_set and (name in _WRITING or name.startswith("overwrite_")) and not isinstance(value, (str, type)):
+        if (
+            is_set
+            and (name in _WRITING or name.startswith("overwrite_"))
+            and not isinstance(value, (str, type))
+        ):
             return True
         if name == "method" and type(value).__module__.startswith("scipy.stats"):
             return True

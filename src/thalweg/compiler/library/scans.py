@@ -15,7 +15,14 @@ from thalweg.compiler.arrays.reductions import reduce
 from thalweg.compiler.arrays.rules import METHODS, rule
 from thalweg.compiler.arrays.trace import current
 from thalweg.compiler.arrays.values import Array, Selection
-from thalweg.compiler.library.arguments import axis_last, defer_unless_finite, inexact, operand, require, unlabelled
+from thalweg.compiler.library.arguments import (
+    axis_last,
+    defer_unless_finite,
+    inexact,
+    operand,
+    require,
+    unlabelled,
+)
 from thalweg.compiler.library.formulas import maximum, minimum
 from thalweg.compiler.library.ufuncs import log_add_exp
 
@@ -56,7 +63,9 @@ def scan(combine: Combine, a: Array, axis: int, dtype: np.dtype) -> Array:
 def _running(combine: Combine, identity: int, a: Any, axis: int | None = None, dtype: Any = None) -> Any:
     if isinstance(a, Selection):
         require(axis == 0 or a.ndim == 1, "accumulates across an array whose length varies")
-        return a.with_values(_running(combine, identity, np.where(a.full_mask(), a.values, identity), 0, dtype))
+        return a.with_values(
+            _running(combine, identity, np.where(a.full_mask(), a.values, identity), 0, dtype)
+        )
     a = unlabelled(a, "a cumulative function")
     a, axis = (a.ravel(), 0) if axis is None else (a, axis)
     dtype = np.dtype(dtype or DTYPES["i" if a.kind == "b" else a.kind])
@@ -101,7 +110,19 @@ for _function, _combine in (
 ):
     rule(_function.accumulate)(functools.partial(_accumulate, _combine))
     rule(_function.reduce)(functools.partial(_reduce, _function.__name__))
-for _name in "add subtract multiply divide power maximum minimum hypot less greater equal".split():
+for _name in [
+    "add",
+    "subtract",
+    "multiply",
+    "divide",
+    "power",
+    "maximum",
+    "minimum",
+    "hypot",
+    "less",
+    "greater",
+    "equal",
+]:
     rule(getattr(np, _name).outer)(functools.partial(_outer, getattr(np, _name)))
 rule(np.logaddexp.accumulate)(functools.partial(_accumulate, log_add_exp))
 rule(np.logical_or.reduce)(lambda array, axis=0: np.any(as_array(array), axis))

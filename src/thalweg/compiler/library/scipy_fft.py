@@ -13,7 +13,9 @@ from thalweg.compiler.library.arguments import axis_last, moved, real_array, req
 
 def _cosine(inverse: bool, x: Any, type: int = 2, *, axis: int = -1, norm: str | None = None) -> Any:
     """The usual cosine transform and its inverse, through a real transform of twice the length."""
-    require(type == 2 and norm in (None, "backward", "ortho"), "takes a cosine transform of this type or norm")
+    require(
+        type == 2 and norm in (None, "backward", "ortho"), "takes a cosine transform of this type or norm"
+    )
     x = axis_last(real_array(x, "dct"), axis)
     n = x.shape[-1]
     factors = np.exp(-0.5j * np.pi * np.arange(n) / n)

@@ -6,8 +6,8 @@ import numpy as np
 from scipy import integrate
 
 from thalweg.compiler.arrays.building import as_array
-from thalweg.compiler.arrays.rules import rule
 from thalweg.compiler.arrays.helpers import defer_if
+from thalweg.compiler.arrays.rules import rule
 from thalweg.compiler.library.arguments import axis_last, fixed, moved, require
 from thalweg.compiler.library.calculus import spacings, trapezia, trapezoid
 
@@ -16,7 +16,9 @@ rule(integrate.trapezoid)(trapezoid)
 
 @rule(integrate.cumulative_trapezoid)
 def cumulative_trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1, initial: Any = None) -> Any:
-    require(fixed(initial, "an initial value") in (None, 0), "starts a cumulative integral at other than zero")
+    require(
+        fixed(initial, "an initial value") in (None, 0), "starts a cumulative integral at other than zero"
+    )
     totals = np.cumsum(trapezia(y, x, dx, axis), axis=-1)
     if initial is not None:
         totals = np.concatenate([np.zeros((*totals.shape[:-1], 1)), totals], -1)

@@ -9,8 +9,8 @@ import numpy as np
 from scipy import interpolate
 
 from thalweg.compiler.arrays.building import as_array, is_known
-from thalweg.compiler.arrays.rules import rule
 from thalweg.compiler.arrays.helpers import defer_if, raise_if
+from thalweg.compiler.arrays.rules import rule
 from thalweg.compiler.library.arguments import defer_unless_finite, fixed, inexact, require, unwrapped
 from thalweg.compiler.library.interpolation import interval_of, looked_up
 
@@ -31,7 +31,11 @@ class Pieces(NamedTuple):
         x, knots, c = inexact(x), self.x, self.derivative(nu).c
         if self.ends in ("hold", "periodic"):
             require(self.ends == "periodic" or not nu, "differentiates a spline that is held at its ends")
-            x = np.clip(x, knots[0], knots[-1]) if self.ends == "hold" else knots[0] + (x - knots[0]) % (knots[-1] - knots[0])
+            x = (
+                np.clip(x, knots[0], knots[-1])
+                if self.ends == "hold"
+                else knots[0] + (x - knots[0]) % (knots[-1] - knots[0])
+            )
         defer_if(np.isinf(x))
         k = interval_of(knots, x)
         offset = x - looked_up(knots, k)
@@ -78,14 +82,19 @@ def _linear_in(y: Any, build: Callable[[np.ndarray], tuple[Any, Any]], ends: Any
 def _interpolating(x: Any, y: Any, k: int, ends: Any, bc_type: Any = None) -> Pieces:
     x = np.asarray(fixed(x, "the knots of a spline"))
     require(bc_type in (None, "natural", "clamped", "not-a-knot"), "gives a spline these end conditions")
-    return _linear_in(y, lambda unit: _from_knots(*interpolate.make_interp_spline(x, unit, k, bc_type=bc_type).tck), ends)
+    return _linear_in(
+        y, lambda unit: _from_knots(*interpolate.make_interp_spline(x, unit, k, bc_type=bc_type).tck), ends
+    )
 
 
 @rule(interpolate.CubicSpline)
 def cubic_spline(x: Any, y: Any, *, bc_type: Any = "not-a-knot", extrapolate: Any = None) -> Pieces:
     x, conditions = fixed(x, "the knots of a spline"), fixed(bc_type, "end conditions")
     names = [conditions] if isinstance(conditions, str) else conditions
-    require(all(name in ("natural", "clamped", "not-a-knot") for name in names), "gives a spline these end conditions")
+    require(
+        all(name in ("natural", "clamped", "not-a-knot") for name in names),
+        "gives a spline these end conditions",
+    )
 
     def build(unit: np.ndarray) -> tuple[Any, Any]:
         spline = interpolate.CubicSpline(x, unit, bc_type=conditions)
@@ -121,7 +130,9 @@ def interp1d(
     assume_sorted: bool = False,
 ) -> Table:
     x, y = as_array(inexact(x)), as_array(inexact(y))
-    require(kind in _DEGREES and x.ndim == 1 and x.shape == y.shape, "calls interp1d on tables, or of this kind")
+    require(
+        kind in _DEGREES and x.ndim == 1 and x.shape == y.shape, "calls interp1d on tables, or of this kind"
+    )
     if isinstance(fill_value, str):
         require(fill_value == "extrapolate" and not bounds_error, "gives interp1d a bad fill_value")
         ends: Any = "extend"
@@ -144,7 +155,9 @@ def interp1d(
 def _call_interp1d(f: Any, x: Any) -> Any:
     require(isinstance(f, interpolate.interp1d), "evaluates this interpolator at points that vary")
     kind = {2: "quadratic", 3: "cubic"}.get(f._spline.k, "") if f._kind == "spline" else f._kind
-    table = interp1d(f.x, f.y, "linear" if kind in _DEGREES else kind, bounds_error=f.bounds_error, fill_value=f.fill_value)
+    table = interp1d(
+        f.x, f.y, "linear" if kind in _DEGREES else kind, bounds_error=f.bounds_error, fill_value=f.fill_value
+    )
     if kind == "linear":
         return table(x)
     return _curve(*_from_knots(f._spline.t, f._spline.c.ravel(), f._spline.k), table.curve.ends)(x)
@@ -165,6 +178,10 @@ def splev(x: Any, tck: Any, der: int = 0, ext: int = 0) -> Any:
     return b_spline(t, c, k)._replace(ends=_FITPACK_ENDS[ext])(x, der)
 
 
-rule(interpolate.make_interp_spline)(lambda x, y, k=3, *, bc_type=None: _interpolating(x, y, k, "extend", bc_type))
-rule(interpolate.BSpline.__call__)(lambda f, x, nu=0: _curve(*_from_knots(*f.tck), _ends(f.extrapolate))(x, nu))
+rule(interpolate.make_interp_spline)(
+    lambda x, y, k=3, *, bc_type=None: _interpolating(x, y, k, "extend", bc_type)
+)
+rule(interpolate.BSpline.__call__)(
+    lambda f, x, nu=0: _curve(*_from_knots(*f.tck), _ends(f.extrapolate))(x, nu)
+)
 rule(interpolate.UnivariateSpline.__call__)(lambda f, x, nu=0: splev(x, f._eval_args, nu, f.ext))

@@ -8,11 +8,11 @@ import numpy as np
 import scipy.linalg
 
 from thalweg.compiler.arrays.building import as_array
+from thalweg.compiler.arrays.helpers import defer_if, raise_if
 from thalweg.compiler.arrays.rules import rule
 from thalweg.compiler.arrays.shaping import rearrange
 from thalweg.compiler.arrays.trace import current
 from thalweg.compiler.library import linalg
-from thalweg.compiler.arrays.helpers import defer_if, raise_if
 from thalweg.compiler.library.arguments import defer_unless_finite, fixed, require
 
 MAX_SQUARINGS = 20  # Each may double the error.
@@ -53,7 +53,13 @@ def cho_factor(a: Any, lower: bool = False, *, check_finite: bool = True) -> tup
 
 @rule(scipy.linalg.solve_triangular)
 def solve_triangular(
-    a: Any, b: Any, trans: Any = 0, lower: bool = False, unit_diagonal: bool = False, *, check_finite: bool = True
+    a: Any,
+    b: Any,
+    trans: Any = 0,
+    lower: bool = False,
+    unit_diagonal: bool = False,
+    *,
+    check_finite: bool = True,
 ) -> Any:
     a, trans = _matrix(a), {"N": 0, "T": 1, "C": 2}.get(trans, trans)
     require(trans in (0, 1, 2) and np.ndim(b) < 3, "gives solve_triangular a bad trans, or a stack")
@@ -73,7 +79,9 @@ def cho_solve(c_and_lower: Any, b: Any, *, check_finite: bool = True) -> Any:
 
 
 @rule(scipy.linalg.solve)
-def solve(a: Any, b: Any, lower: bool = False, *, check_finite: bool = True, assume_a: str | None = None) -> Any:
+def solve(
+    a: Any, b: Any, lower: bool = False, *, check_finite: bool = True, assume_a: str | None = None
+) -> Any:
     a = _matrix(a)
     if assume_a in ("pos", "positive definite"):
         return cho_solve((cholesky(a, lower), lower), b)
@@ -95,7 +103,9 @@ def solve_banded(l_and_u: Any, ab: Any, b: Any, *, check_finite: bool = True) ->
         # Elimination needs no pivoting where the diagonal dominates each row.
         others = np.append(abs(ab[0, 1:]), 0.0) + np.append(0.0, abs(ab[2, :-1]))
         defer_if(~(abs(ab[1]) >= others))
-        solution = current().call(_tridiagonal, ab[2], ab[1], ab[0], b * np.result_type(ab.dtype, float).type(1))
+        solution = current().call(
+            _tridiagonal, ab[2], ab[1], ab[0], b * np.result_type(ab.dtype, float).type(1)
+        )
         defer_unless_finite(solution)
         return solution
     rows, columns = np.indices((min(ab.shape[1], linalg.MAX_ORDER + 1),) * 2)
@@ -171,7 +181,9 @@ def block_diag(*arrs: Any) -> Any:
     blocks = [as_array(np.atleast_2d(as_array(block))) for block in arrs]
     sizes = np.cumsum([0, *(block.size for block in blocks)])
     labels = [start + 1 + np.arange(b.size).reshape(b.shape) for start, b in zip(sizes, blocks, strict=False)]
-    return np.concatenate([np.zeros(1, bool), *(block.ravel() for block in blocks)])[scipy.linalg.block_diag(*labels)]
+    return np.concatenate([np.zeros(1, bool), *(block.ravel() for block in blocks)])[
+        scipy.linalg.block_diag(*labels)
+    ]
 
 
 @rule(scipy.linalg.toeplitz)

@@ -15,10 +15,16 @@ _PADDING = {"reflect": "symmetric", "mirror": "reflect", "nearest": "edge", "wra
 
 def _filtered(signal: Any, taps: Any, before: int, axis: int, mode: str, cval: Any) -> Any:
     signal, taps = vectors(signal, taps)
-    require(signal.kind == "f" and taps.kind != "c" and axis in (0, -1), "filters integers or complex numbers")
+    require(
+        signal.kind == "f" and taps.kind != "c" and axis in (0, -1), "filters integers or complex numbers"
+    )
     require(mode in (*_PADDING, "constant"), f"filters in the mode {mode!r}")
     widths = (before, len(taps) - 1 - before)
-    padded = np.pad(signal, widths, _PADDING[mode]) if mode in _PADDING else np.pad(signal, widths, constant_values=cval)  # type: ignore[call-overload]
+    padded = (
+        np.pad(signal, widths, _PADDING[mode])
+        if mode in _PADDING
+        else np.pad(signal, widths, constant_values=cval)
+    )  # type: ignore[call-overload]
     return sliding_sums(vectors(padded)[0], taps, 0, len(signal))
 
 

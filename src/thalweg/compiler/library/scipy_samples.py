@@ -7,8 +7,8 @@ import numpy as np
 from scipy import special, stats
 
 from thalweg.compiler.arrays.building import as_array
-from thalweg.compiler.arrays.rules import rule
 from thalweg.compiler.arrays.helpers import defer_if
+from thalweg.compiler.arrays.rules import rule
 from thalweg.compiler.library.arguments import fixed, inexact, real_array, require
 
 
@@ -93,4 +93,6 @@ for _name, _formula in {
     "median_abs_deviation": lambda a, axis: np.median(abs(a - np.median(a, axis, keepdims=True)), axis),
 }.items():
     rule(getattr(stats, _name))(functools.partial(_of_sample, _formula))
-rule(stats.iqr)(lambda x, axis=None: np.percentile(_sample(x), 75, axis) - np.percentile(_sample(x), 25, axis))
+rule(stats.iqr)(
+    lambda x, axis=None: np.percentile(_sample(x), 75, axis) - np.percentile(_sample(x), 25, axis)
+)

@@ -9,11 +9,11 @@ from scipy import signal
 
 from thalweg.compiler.arrays.contents import Stored
 from thalweg.compiler.arrays.elements import DTYPES, Memory
+from thalweg.compiler.arrays.helpers import defer_if
 from thalweg.compiler.arrays.rules import rule
 from thalweg.compiler.arrays.trace import current
 from thalweg.compiler.arrays.values import Array
 from thalweg.compiler.library import convolution
-from thalweg.compiler.arrays.helpers import defer_if
 from thalweg.compiler.library.arguments import defer_unless_finite, fixed, inexact, require
 
 MAX_POLES = 32
@@ -33,7 +33,9 @@ def convolve(in1: Any, in2: Any, mode: str = "full", method: str = "auto") -> An
 rule(signal.convolve)(convolve)
 rule(signal.fftconvolve, signal.oaconvolve)(lambda in1, in2, mode="full": convolve(in1, in2, mode))
 rule(signal.correlate)(
-    lambda in1, in2, *args, **options: convolve(in1, convolution.vectors(in2)[0][::-1].conj(), *args, **options)
+    lambda in1, in2, *args, **options: convolve(
+        in1, convolution.vectors(in2)[0][::-1].conj(), *args, **options
+    )
 )
 
 
@@ -44,7 +46,9 @@ def _recursive(forcing: Array, feedback: list[Any]) -> Array:
     with graph.loop(len(forcing)) as region:
         past = [region.carry(graph.constant(0.0)) for _ in feedback]
         terms = [weight * carry.current for weight, carry in zip(feedback, past, strict=True)]
-        value = functools.reduce(lambda total, term: total - term, terms[::-1], source.pull((region.loop.index,)))
+        value = functools.reduce(
+            lambda total, term: total - term, terms[::-1], source.pull((region.loop.index,))
+        )
         memory.store(region.loop.index, value)
         for carry, following in zip(past, [value, *(carry.current for carry in past)], strict=False):
             carry.next = following
@@ -65,7 +69,9 @@ def lfilter(b: Any, a: Any, x: Any, axis: int = -1) -> Any:
 
 
 @rule(signal.freqz)
-def freqz(b: Any, a: Any = 1, worN: Any = 512, whole: bool = False, *, fs: float = 2 * math.pi) -> tuple[Any, Any]:
+def freqz(
+    b: Any, a: Any = 1, worN: Any = 512, whole: bool = False, *, fs: float = 2 * math.pi
+) -> tuple[Any, Any]:
     frequencies = signal.freqz(1, 1, fixed(worN, "frequencies"), whole, fs=fixed(fs, "a sampling rate"))[0]
     b, a = convolution.vectors(b, a)
     top, bottom = (np.exp(-2j * np.pi / fs * np.outer(frequencies, np.arange(len(c)))) @ c for c in (b, a))

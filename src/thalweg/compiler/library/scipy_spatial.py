@@ -16,14 +16,19 @@ METRICS = {
     "sqeuclidean": lambda u, v: np.sum((u - v) ** 2, axis=-1),
     "cityblock": lambda u, v: np.sum(abs(u - v), axis=-1),
     "chebyshev": lambda u, v: np.max(abs(u - v), axis=-1),
-    "cosine": lambda u, v: np.clip(1 - np.sum(u * v, -1) / np.sqrt(np.sum(u * u, -1) * np.sum(v * v, -1)), 0, 2),
+    "cosine": lambda u, v: np.clip(
+        1 - np.sum(u * v, -1) / np.sqrt(np.sum(u * u, -1) * np.sum(v * v, -1)), 0, 2
+    ),
 }
 
 
 def _points(rank: int, metric: Any, *values: Any) -> list[Any]:
     require(isinstance(metric, str) and metric in METRICS, f"measures distance by {metric!r}")
     arrays = [real_array(inexact(value), "a distance") for value in values]
-    require(all(a.ndim == rank and a.shape[-1] == arrays[0].shape[-1] for a in arrays), "gives a distance bad shapes")
+    require(
+        all(a.ndim == rank and a.shape[-1] == arrays[0].shape[-1] for a in arrays),
+        "gives a distance bad shapes",
+    )
     defer_unless_finite(*arrays)
     return arrays
 

@@ -11,10 +11,10 @@ from scipy import special
 from thalweg.compiler.arrays.building import as_array, is_known
 from thalweg.compiler.arrays.elements import cast, is_finite, is_inf, is_nan, known_value
 from thalweg.compiler.arrays.elementwise import EXPENSIVE, anywhere, map_elements, ufunc
+from thalweg.compiler.arrays.helpers import defer_if
 from thalweg.compiler.arrays.rules import RULES, rule
 from thalweg.compiler.arrays.trace import current
 from thalweg.compiler.ir.nodes import Node
-from thalweg.compiler.arrays.helpers import defer_if
 from thalweg.compiler.library.arguments import fixed, inexact, operand, require
 from thalweg.compiler.library.formulas import (
     cases,
@@ -41,7 +41,9 @@ from thalweg.compiler.library.special.incomplete import incomplete_beta, incompl
 Formula = Callable[..., Any]
 
 
-def define(names: str, formula: Formula, complex: Formula | None = None, unless: Formula | None = None) -> None:
+def define(
+    names: str, formula: Formula, complex: Formula | None = None, unless: Formula | None = None
+) -> None:
     """Register ufuncs. The points at which `unless` holds for some element are left to Python."""
     for name in names.split():
         if isinstance(function := getattr(special, name, None), np.ufunc):
@@ -85,7 +87,11 @@ def _exprel(x: Node) -> Node:
 def _box_cox(logarithm: Node, order: Node) -> Node:
     product = order * logarithm
     return cases(
-        abs(product) < 1e-5, logarithm * _exprel(product), order.equals(0.0), logarithm, expm1(product) / order
+        abs(product) < 1e-5,
+        logarithm * _exprel(product),
+        order.equals(0.0),
+        logarithm,
+        expm1(product) / order,
     )
 
 
@@ -233,7 +239,9 @@ for _suffix, _scaled in (("", False), ("e", True)):
     define(
         f"iv{_suffix}",
         functools.partial(bessel.any_modified_first, _scaled),
-        unless=lambda v, x: ~((v > -1.0) & (v < 1e4) & ((x > 0.0) | (x.equals(0.0) & (v >= 0.0))) & (x <= 700.0)),
+        unless=lambda v, x: (
+            ~((v > -1.0) & (v < 1e4) & ((x > 0.0) | (x.equals(0.0) & (v >= 0.0))) & (x <= 700.0))
+        ),
     )
     define(
         f"kv{_suffix}",
@@ -273,7 +281,9 @@ def zeta(x: Any, q: Any = None) -> Any:
 @rule(special.polygamma)
 def polygamma(n: Any, x: Any) -> Any:
     n = fixed(n, "the order of polygamma")
-    require(isinstance(n, (int, np.integer)) and n >= 0, "gives polygamma an order that is not one whole number")
+    require(
+        isinstance(n, (int, np.integer)) and n >= 0, "gives polygamma an order that is not one whole number"
+    )
     return (-1.0) ** (n + 1) * math.factorial(n) * zeta(n + 1, x) if n else special.digamma(operand(x))
 
 
@@ -334,6 +344,7 @@ def log_softmax(x: Any, axis: Any = None) -> Any:
 
 if hasattr(special, "softplus"):
     rule(special.softplus)(lambda x: np.logaddexp(0.0, x))
+
 
 def _orthogonal(recurrence: Callable[[int], tuple[float, float, float]], n: Any, x: Any) -> Any:
     is_usual = is_known(n) and as_array(n).shape == () and fixed(n, "a degree") in range(65)

@@ -8,9 +8,9 @@ import numpy as np
 from scipy import special, stats
 
 from thalweg.compiler.arrays.building import as_array, is_known
+from thalweg.compiler.arrays.helpers import defer_if
 from thalweg.compiler.arrays.rules import rule
 from thalweg.compiler.library import linalg
-from thalweg.compiler.arrays.helpers import defer_if
 from thalweg.compiler.library.arguments import fixed, inexact, require, unwrapped
 from thalweg.compiler.library.distributions import CONTINUOUS, DISCRETE, LOG_ROOT_TAU, Family
 
@@ -76,12 +76,16 @@ class _Distribution:
         values = [_number(value) for value in given.arguments.values()] + [np.float64(1)] * self.is_discrete
         *self.shapes, self.loc, self.scale = values
         self.is_bad = ~(self.row.valid(*self.shapes) & (self.scale > 0))
-        self.low, self.high = self.row.support(*self.shapes) if callable(self.row.support) else self.row.support
+        self.low, self.high = (
+            self.row.support(*self.shapes) if callable(self.row.support) else self.row.support
+        )
 
     def finished(self, value: Any, *operands: Any) -> Any:
         value = _where(self.is_bad, np.nan, value)
         for operand in (*operands, *self.shapes, self.loc, self.scale):
-            if operand.ndim > np.ndim(value) or (operand.ndim and is_known(operand) and operand.shape != np.shape(value)):
+            if operand.ndim > np.ndim(value) or (
+                operand.ndim and is_known(operand) and operand.shape != np.shape(value)
+            ):
                 value = np.where(np.zeros(np.shape(operand), bool), 0.0, value)
         return unwrapped(value)
 
@@ -93,7 +97,9 @@ class _Distribution:
         above = z >= self.high if self.row.is_open or not is_density else z > self.high
         if self.row.unless is not None:
             defer_if(self.row.unless(z, *self.shapes))
-        value = _formula(self.row, method)(np.floor(z) if self.is_discrete and not is_density else z, *self.shapes)
+        value = _formula(self.row, method)(
+            np.floor(z) if self.is_discrete and not is_density else z, *self.shapes
+        )
         if is_density and self.is_discrete:
             below = below | (np.floor(z) < z)
         elif is_density:
@@ -135,13 +141,20 @@ DISCRETE_METHODS = ("pmf", "logpmf", "cdf", "sf", "logcdf", "logsf", "mean", "st
 def available_methods(name: str) -> list[str]:
     """The methods of a distribution that compile."""
     needs = {"pmf": "pdf", "logpmf": "logpdf", "median": "ppf", "std": "var"}
-    row, methods = (DISCRETE[name], DISCRETE_METHODS) if name in DISCRETE else (CONTINUOUS[name], CONTINUOUS_METHODS)
+    row, methods = (
+        (DISCRETE[name], DISCRETE_METHODS) if name in DISCRETE else (CONTINUOUS[name], CONTINUOUS_METHODS)
+    )
     return [method for method in methods if _formula(row, needs.get(method, method))]
 
 
-def _evaluate(method: str, generator: Any, args: tuple[Any, ...], kwargs: dict[str, Any], x: Any = None) -> Any:
+def _evaluate(
+    method: str, generator: Any, args: tuple[Any, ...], kwargs: dict[str, Any], x: Any = None
+) -> Any:
     distribution = _Distribution(generator, args, kwargs)
-    require(method in available_methods(distribution.name), f"calls {distribution.name}.{method} on values that vary")
+    require(
+        method in available_methods(distribution.name),
+        f"calls {distribution.name}.{method} on values that vary",
+    )
     if method in _SUMMARIES:
         return distribution.summary(method)
     if method in ("ppf", "isf"):
@@ -176,7 +189,9 @@ def _frozen_method(method: str) -> Any:
 
 @rule(stats.rv_continuous.__call__, stats.rv_continuous.freeze)
 def freeze(generator: Any, *args: Any, **kwargs: Any) -> Frozen:
-    return Frozen(generator, tuple(map(inexact, args)), tuple((name, inexact(v)) for name, v in kwargs.items()))
+    return Frozen(
+        generator, tuple(map(inexact, args)), tuple((name, inexact(v)) for name, v in kwargs.items())
+    )
 
 
 for _method in {*CONTINUOUS_METHODS, *DISCRETE_METHODS}:
@@ -194,7 +209,9 @@ def _normal_logpdf(x: Any, mean: Any = None, cov: Any = 1, allow_singular: bool 
     n = np.size(mean) if mean is not None else len(cov) if cov.ndim else 1
     cov = cov if cov.ndim == 2 else cov * np.eye(n)
     x = x[..., None] if x.ndim == 0 or (x.ndim == 1 and n == 1) else x
-    require(cov.shape == (n, n) and x.shape[-1] == n and np.ndim(mean) < 2, "gives multivariate_normal bad shapes")
+    require(
+        cov.shape == (n, n) and x.shape[-1] == n and np.ndim(mean) < 2, "gives multivariate_normal bad shapes"
+    )
     factor, failed = linalg.lower_factor(cov)
     whitening = linalg.solve_triangular(factor, np.eye(n), lower=True)
     # SciPy calls a matrix singular from a condition number of 4.5e9. This product is at least that number.

@@ -10,13 +10,22 @@ from thalweg.compiler.arrays.building import as_array, elements_of, from_element
 from thalweg.compiler.arrays.contents import Stored
 from thalweg.compiler.arrays.elements import Element, Index, Memory, cast, is_nan
 from thalweg.compiler.arrays.elementwise import map_elements
+from thalweg.compiler.arrays.helpers import defer_if
 from thalweg.compiler.arrays.loops import Indices, for_each
 from thalweg.compiler.arrays.rules import METHODS, rule
 from thalweg.compiler.arrays.trace import current
 from thalweg.compiler.arrays.values import Array, Selection
 from thalweg.compiler.ir.nodes import INT_MAX, Node
-from thalweg.compiler.arrays.helpers import defer_if
-from thalweg.compiler.library.arguments import axis_last, fixed, inexact, moved, real_array, require, unlabelled, unwrapped
+from thalweg.compiler.library.arguments import (
+    axis_last,
+    fixed,
+    inexact,
+    moved,
+    real_array,
+    require,
+    unlabelled,
+    unwrapped,
+)
 from thalweg.compiler.library.formulas import detached, with_slopes
 
 MAX_UNROLLED = 8  # Keys. Empirical: 24 comparisons compile as quickly as the rolled network.
@@ -174,7 +183,14 @@ def _between(low: Node, high: Node, t: Node) -> Node:
 
 
 def _quantile(
-    skip_nan: bool, whole: int, a: Any, q: Any, axis: Any = None, *, method: str = "linear", keepdims: bool = False
+    skip_nan: bool,
+    whole: int,
+    a: Any,
+    q: Any,
+    axis: Any = None,
+    *,
+    method: str = "linear",
+    keepdims: bool = False,
 ) -> Any:
     require(method == "linear", f"takes quantiles by the method {method!r}")
     require(np.ndim(q) < 2, "takes a table of quantiles")

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from thalweg.compiler.arrays.building import as_array, element_of, scalar
+from thalweg.compiler.arrays.helpers import raise_if
 from thalweg.compiler.arrays.reductions import squared_size
 from thalweg.compiler.arrays.rules import rule
 from thalweg.compiler.arrays.values import Selection
-from thalweg.compiler.arrays.helpers import raise_if
 from thalweg.compiler.library.arguments import defer_unless_finite, inexact, operand, real_array, require
 
 
@@ -21,7 +21,10 @@ def average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: bool = F
         return np.mean(a, axis, keepdims=keepdims)
     weights = inexact(weights)
     if not isinstance(a, Selection) and weights.shape != a.shape:
-        require(isinstance(axis, int) and weights.shape == (a.shape[axis],), "averages with weights of another shape")
+        require(
+            isinstance(axis, int) and weights.shape == (a.shape[axis],),
+            "averages with weights of another shape",
+        )
         weights = weights.reshape([-1 if k == axis % a.ndim else 1 for k in range(a.ndim)])
     total = np.sum(weights, axis, keepdims=keepdims)
     raise_if(total == 0, ZeroDivisionError)
@@ -65,7 +68,9 @@ def nanvar(a: Any, axis: Any = None, *, ddof: int = 0, keepdims: bool = False) -
     a = inexact(a)
     deviations = np.where(np.isnan(a), 0.0, a - nanmean(a, axis, keepdims=axis is not None))
     freedom = _count(a, axis, keepdims) - ddof
-    return np.sum(squared_size(deviations), axis, keepdims=keepdims) / np.where(freedom > 0, freedom, np.nan)[()]
+    return (
+        np.sum(squared_size(deviations), axis, keepdims=keepdims) / np.where(freedom > 0, freedom, np.nan)[()]
+    )
 
 
 rule(np.nansum)(functools.partial(_total, np.sum, 0))
@@ -80,15 +85,22 @@ rule(np.nanstd)(lambda *args, **options: np.sqrt(nanvar(*args, **options)))
 @rule(np.cov)
 def cov(m: Any, y: Any = None, rowvar: bool = True, bias: bool = False, ddof: int | None = None) -> Any:
     if isinstance(m, Selection):
-        require(isinstance(y, Selection) and m.ndim == y.ndim == 1, "takes covariances of a table whose length varies")
+        require(
+            isinstance(y, Selection) and m.ndim == y.ndim == 1,
+            "takes covariances of a table whose length varies",
+        )
         a, b = m - np.mean(m), y - np.mean(y)
         products = as_array([[a @ a, a @ b], [a @ b, b @ b]])
         return products / np.maximum(np.size(m) - ((not bias) if ddof is None else ddof), 0)
     tables = [real_array(part, "cov") for part in (m, y) if part is not None]
-    require(all(t.ndim == 1 or (t.ndim == 2 and (rowvar or len(t) > 1)) for t in tables), "gives cov a bad shape")
+    require(
+        all(t.ndim == 1 or (t.ndim == 2 and (rowvar or len(t) > 1)) for t in tables), "gives cov a bad shape"
+    )
     rows = np.concatenate([t[None] if t.ndim == 1 else t if rowvar else t.T for t in tables])
     rows = rows - np.mean(rows, axis=1, keepdims=True)
-    return np.squeeze(rows @ rows.T / np.float64(max(rows.shape[1] - ((not bias) if ddof is None else ddof), 0)))
+    return np.squeeze(
+        rows @ rows.T / np.float64(max(rows.shape[1] - ((not bias) if ddof is None else ddof), 0))
+    )
 
 
 @rule(np.corrcoef)

@@ -61,12 +61,20 @@ class Workspace:
 
     def total(self, start: Index, stop: Index, term: Callable[[Index], Element]) -> Element:
         if self.unrolled:
-            return functools.reduce(operator.add, map(term, range(start, stop))) if stop > start else cast(0, "f")
+            return (
+                functools.reduce(operator.add, map(term, range(start, stop)))
+                if stop > start
+                else cast(0, "f")
+            )
         with current().graph.loop(stop - start, parallel=True) as region:
-            return from_nodes([region.reduce("add", node) for node in nodes_of(term(region.loop.index + start))])
+            return from_nodes(
+                [region.reduce("add", node) for node in nodes_of(term(region.loop.index + start))]
+            )
 
 
-def per_matrix(algorithm: Callable[..., Sequence[Matrix]], arrays: Sequence[Array], unrolled: bool) -> list[Array]:
+def per_matrix(
+    algorithm: Callable[..., Sequence[Matrix]], arrays: Sequence[Array], unrolled: bool
+) -> list[Array]:
     """Apply algorithm(workspace, *matrices), on copies, to each of a broadcast stack of matrices."""
     trace, work = current(), Workspace(unrolled)
     stack = np.broadcast_shapes(*(array.shape[:-2] for array in arrays))
@@ -90,7 +98,9 @@ def per_matrix(algorithm: Callable[..., Sequence[Matrix]], arrays: Sequence[Arra
             result.each(lambda i: memory.store(position(at + i, strides), result[i]))  # noqa: B023
 
     if unrolled and not stack:
-        return [from_elements([m[i] for i in indices_of(m.shape)], m.shape, DTYPES[m.kind]) for m in solved(())]
+        return [
+            from_elements([m[i] for i in indices_of(m.shape)], m.shape, DTYPES[m.kind]) for m in solved(())
+        ]
     _over_stack(stack, keep, unrolled)
     return [Array.holding(Stored(memory), shape, DTYPES[memory.kind]) for memory, shape in outputs]
 

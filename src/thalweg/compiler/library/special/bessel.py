@@ -87,7 +87,9 @@ def _near_i(order: int, x: Node, terms: int) -> Node:
 def modified_first(order: int, scaled: bool, x: Node) -> Node:
     size = abs(x)
     near, far = _near_i(order, x, 22), _odd_if(order, x, fitted(f"i{order}_far", 8.0 / size) / sqrt(size))
-    return (size < 8.0).select(near * exp(-size), far) if scaled else (size < 8.0).select(near, far * exp(size))
+    return (
+        (size < 8.0).select(near * exp(-size), far) if scaled else (size < 8.0).select(near, far * exp(size))
+    )
 
 
 def modified_second(order: int, scaled: bool, x: Node) -> Node:

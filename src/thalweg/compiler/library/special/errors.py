@@ -107,7 +107,10 @@ def _upper_faddeeva(z: Complex) -> Complex:
     inverse = 1.0 / z
     square, reach = inverse * inverse, maximum(abs(x), y)
     series = polynomial(square, (1.0, 1.5, 3.75, 13.125)) * square * Complex(0.0, -1 / ROOT_PI)
-    w, slope = select(reach > _HUGE, inverse * Complex(0.0, 1 / ROOT_PI), w), select(reach > 100.0, series, slope)
+    w, slope = (
+        select(reach > _HUGE, inverse * Complex(0.0, 1 / ROOT_PI), w),
+        select(reach > 100.0, series, slope),
+    )
     return Complex(
         with_slopes(w.real, (x, slope.real), (y, -slope.imag)),
         with_slopes(w.imag, (x, slope.imag), (y, slope.real)),

@@ -61,7 +61,9 @@ def log_gamma(x: Node) -> Node:
     z, product, _ = _shifted(negative.select(1.0 - x, x))
     sine = negative.select(abs(_sin_pi(x - rint(x))) * (1 / math.pi), 1.0)
     value = (z - 0.5) * (log(z) - 1.0) + (math.log(2 * math.pi) - 1) / 2 + _stirling_rest(z)
-    value = negative.select(-value, value) + log(negative.select(product, 1.0) / negative.select(sine, product))
+    value = negative.select(-value, value) + log(
+        negative.select(product, 1.0) / negative.select(sine, product)
+    )
     # The terms above cancel at the zeros, 1 and 2 (DLMF 5.7.3).
     second = x > 1.5
     gap = x - second.select(2.0, 1.0)
