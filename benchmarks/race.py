@@ -23,6 +23,7 @@ def timed(solve, case, **options):
 
 def ours(index, seed):
     """Runs in a new process, in which nothing has been compiled and LLVM has not been started."""
+    warnings.simplefilter("ignore")
     case = corpus()[index]
     first, fun = timed(search, case, seed=seed, progress=False)
     return first, min(timed(search, case, seed=seed, progress=False)[0] for _ in range(2)), fun
@@ -31,7 +32,7 @@ def ours(index, seed):
 def race(index, seeds, solved_below):
     runs = []
     for seed in seeds:
-        with multiprocessing.get_context("fork").Pool(1) as pool:
+        with multiprocessing.get_context("spawn").Pool(1) as pool:
             first, later, fun = pool.apply(ours, (index, seed))
         theirs, their_fun = timed(differential_evolution, corpus()[index], seed=seed)
         runs.append([theirs, first, later, their_fun <= solved_below, fun <= solved_below])
@@ -67,15 +68,21 @@ def main(quick):
     figures = np.array([race(index, seeds, known[name]["solved_below"]) for index, name in cases])
     names, gains = [name for _, name in cases], figures[:, :1] / figures[:, 1:3]
     rows = [
-        [name, f"{1e3 * theirs:,.0f}", f"{1e3 * first:.0f} ({theirs / first:,.1f}x)"]
-        + [f"{1e3 * later:.1f} ({theirs / later:,.0f}x)", f"{their_solved:.0f}", f"{solved:.0f}"]
+        [
+            name,
+            f"{1e3 * theirs:,.0f}",
+            f"{1e3 * first:.0f} ({theirs / first:,.1f}x)",
+            f"{1e3 * later:.1f} ({theirs / later:,.0f}x)",
+            f"{their_solved:.0f}",
+            f"{solved:.0f}",
+        ]
         for name, (theirs, first, later, their_solved, solved) in zip(names, figures, strict=True)
     ]
     print_table(["Median ms", "SciPy", "First call", "Later calls", "SciPy solved", "Thalweg solved"], rows)
     theirs, solved = figures[:, 3:].mean(axis=0) / len(seeds)
     print(
-        f"\nSolved {solved:.0%} of runs, and SciPy {theirs:.0%}. Median speed-up {np.median(gains[:, 0]):.1f}x "
-        f"on a first call, and {np.median(gains[:, 1]):.0f}x later (least {gains[:, 1].min():.1f}x)."
+        f"\nSolved {solved:.0%} of runs, and SciPy {theirs:.0%}. Median speed-up "
+        f"{np.median(gains[:, 0]):.1f}x on a first call, and {np.median(gains[:, 1]):.0f}x later (least {gains[:, 1].min():.1f}x)."
     )
     if not quick:
         draw(names, figures)

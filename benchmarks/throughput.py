@@ -87,6 +87,22 @@ def with_pygmo(name, size, generations):
     return lambda: algorithm.evolve(members).problem.get_fevals() - MEMBERS
 
 
+def with_minion(by_columns, bounds, generations):
+    """Its C++ engine calls a vectorised Python cost once a generation."""
+    import minionpy
+
+    options = {"population_size": MEMBERS, "mutation_strategy": "rand1bin", "x_tol": -1, "f_tol": -1}
+    options |= {"mutation_rate": 0.75, "crossover_rate": 0.7}
+
+    def costs(points):
+        return by_columns(np.array(points).T).tolist()
+
+    evaluations = MEMBERS * (generations + 1)
+    return lambda: (
+        minionpy.Minimizer(costs, bounds, None, "DE", evaluations, seed=1, options=options).optimize().nfev
+    )
+
+
 def with_jax(cost, bounds, generations):
     """Every generation inside one jitted loop, with the cheapest random numbers that JAX has."""
     import jax
@@ -158,6 +174,7 @@ def peers(cost, by_columns, bounds, pygmo_name, generations):
         "SciPy": lambda: lambda: with_scipy(cost, bounds, few, False),
         "SciPy, vectorized": lambda: lambda: with_scipy(by_columns, bounds, few, True),
         "pygmo": lambda: pygmo_name and with_pygmo(pygmo_name, len(bounds), generations),
+        "Minion": lambda: with_minion(by_columns, bounds, few),
         "JAX by hand": lambda: with_jax(cost, bounds, generations),
         "evosax": lambda: with_evosax(cost, bounds, few),
     }

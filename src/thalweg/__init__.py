@@ -4,7 +4,19 @@ The names in ``__all__`` and the adapters in ``thalweg.compat`` are public. Ever
 """
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from thalweg.compiler.errors import CompileError as CompileError
+    from thalweg.compiler.standalone import compile as compile
+    from thalweg.costs.model import CostModel as CostModel
+    from thalweg.engine.status import Status as Status
+    from thalweg.objectives.kernel import Kernel as Kernel
+    from thalweg.solvers.ask_tell import Search as Search
+    from thalweg.solvers.line_search import line_search as line_search
+    from thalweg.solvers.minimize import minimize as minimize
+    from thalweg.solvers.result import Result as Result
+    from thalweg.solvers.search import search as search
 
 __version__ = "0.1.0"
 

@@ -68,7 +68,7 @@ def cost(
       thalweg cost runs.csv --measure seconds --predict n=1e6,p=8
     """
     if plot and not find_spec("matplotlib"):
-        raise click.ClickException("--plot needs Matplotlib: pip install 'thalweg[plot]'")
+        raise click.ClickException("--plot needs Matplotlib: pip install matplotlib")
     try:
         all_series, notes = read_series(file, **reading)
         for note in notes:

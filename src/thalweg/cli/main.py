@@ -1,17 +1,12 @@
 """The thalweg command. Each subcommand is imported only when it is asked for."""
 
 from importlib import import_module
-from importlib.util import find_spec
 
 import click
 
 from thalweg import __version__
 
-COMMANDS = [
-    name
-    for name in ("search", "minimize", "devices", "cost", "calibrate")
-    if find_spec(f"thalweg.cli.{name}")
-]
+COMMANDS = ("search", "minimize", "devices", "cost", "calibrate")
 
 
 class LazyGroup(click.Group):

@@ -103,7 +103,8 @@ def _best(options: list[Option]) -> Option:
 def _refuse(profile: Profile, work: Workload, plan: Plan) -> MemoryError:
     _, records, results, cost = map(mul, profile.memory, memory_terms(work, plan.chunk, plan.threads))
     return MemoryError(
-        f"This solve needs about {in_units(plan.memory_bytes)}, and the machine has {in_units(memory_limit())}: "
+        f"This solve needs about {in_units(plan.memory_bytes)}, "
+        f"and the machine has {in_units(memory_limit())}: "
         f"{in_units(records)} for the solver's state, {in_units(results)} for the results, and "
         f"{in_units(cost)} for the cost. A smaller population, history or batch would need less."
     )

@@ -92,7 +92,7 @@ def fit_cpu(samples: list[Sample]) -> Profile:
 
 
 def fit_device(profile: Profile, samples: list[Sample]) -> Coefficients:
-    """One build measures one cost, which can't tell the engine's speed from the cost's: they share a factor."""
+    """One build has one cost, so it can't tell the engine's speed from the cost's: they share a factor."""
     rows = np.array([device_terms(s.work, *one_core_seconds(profile, s.work, s.chunk)) for s in samples])
     merged = np.column_stack([rows[:, :2], rows[:, 2] + rows[:, 3], rows[:, 4]])
     fixed, moved, work, latency = _fit(merged.tolist(), [sample.seconds for sample in samples])

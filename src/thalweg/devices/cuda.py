@@ -6,7 +6,7 @@ import numpy as np
 
 from thalweg.devices.device import BuildError, Device, DeviceError, DeviceInfo
 
-INSTALL = 'Install NVIDIA\'s driver, and CuPy with pip install "thalweg[cuda]".'
+INSTALL = "Install NVIDIA's driver, and CuPy with pip install cupy-cuda12x."
 # NVRTC's defaults keep division, square roots and subnormal numbers exact, but contract a * b + c.
 OPTIONS = ("--std=c++17", "--fmad=false")
 

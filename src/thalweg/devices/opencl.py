@@ -17,7 +17,7 @@ import numpy as np
 from thalweg.devices.device import BuildError, Device, DeviceError, DeviceInfo
 
 INSTALL = (
-    'Install PyOpenCL with pip install "thalweg[opencl]", and the OpenCL driver of your GPU. For a CPU, use '
+    "Install PyOpenCL with pip install pyopencl, and the OpenCL driver of your GPU. For a CPU, use "
     "your system's PoCL, or pip install intel-opencl-rt intel-cmplr-lib-rt."
 )
 

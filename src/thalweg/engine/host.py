@@ -49,7 +49,7 @@ def library(dtype: np.dtype) -> ctypes.CDLL:
     pointer, whole = ctypes.c_void_p, ctypes.c_int64
     engine.thalweg_begin_slice.argtypes = [pointer, ctypes.c_double, whole]
     engine.thalweg_run.argtypes = [pointer, whole, pointer, pointer]
-    engine.thalweg_evaluate.argtypes = [pointer, whole, whole, whole] + [pointer] * 5
+    engine.thalweg_evaluate.argtypes = [pointer, whole, whole, whole, *[pointer] * 5]
     return engine
 
 

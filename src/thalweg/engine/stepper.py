@@ -65,7 +65,7 @@ def aligned(size: int) -> int:
 
 def address(array: np.ndarray) -> int:
     """Of a contiguous array that is writable and not empty. Much quicker than `array.ctypes.data`."""
-    return ctypes.addressof(ctypes.c_char.from_buffer(array))
+    return ctypes.addressof(ctypes.c_char.from_buffer(array))  # type: ignore[arg-type]
 
 
 def aligned_zeros(size: int) -> np.ndarray:

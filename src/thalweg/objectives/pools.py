@@ -80,7 +80,7 @@ class Pool:
     def collect(self, tickets: Collection[Ticket], seconds: float) -> dict[Ticket, Any]:
         """Wait at most this long for any of the tasks, and return the results of those that have ended."""
         self._wait([ticket.future for ticket in tickets], seconds)
-        results = {}
+        results: dict[Ticket, Any] = {}
         for ticket in tickets:
             if not ticket.future.done():
                 continue

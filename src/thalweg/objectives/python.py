@@ -34,7 +34,7 @@ def _real_array(value: Any) -> np.ndarray | None:
 def one_real(value: Any) -> float:
     """What the cost returned, as a float; or an error that says what it was."""
     if isinstance(value, np.ma.MaskedArray):
-        value = value.astype(float).filled(np.nan)  # Its data would read as a cost of 0.
+        value = np.ma.filled(value.astype(float), np.nan)  # Its data would read as a cost of 0.
     if isinstance(value, numbers.Number) and not isinstance(value, complex | np.complexfloating):
         return float(value)  # type: ignore[arg-type]
     array = _real_array(value)

@@ -121,7 +121,7 @@ def _cpu_samples(probe: Probe, method: str, batch: bool, population: int) -> Ite
 
 
 def measure_cpu() -> Profile:
-    samples = []
+    samples: list[Sample] = []
     for number, probe in enumerate(PROBES):
         for method in ("classic", "adaptive", "descent"):
             for batch in (False, True):
@@ -136,8 +136,8 @@ def _measure_device(
     probe = Probe(
         decay, 4, random.randrange(64, 128) if mode == "batch" else random.randrange(20_000, 30_000)
     )
-    options = {"device": info.spec, "team_size": team_size, "dtype": None if info.has_float64 else "float32"}
-    make = partial(_call, probe, "adaptive", **options)
+    dtype = None if info.has_float64 else "float32"
+    make = partial(_call, probe, "adaptive", device=info.spec, team_size=team_size, dtype=dtype)
     began = perf_counter()
     team_size = make(4 if mode == "batch" else None, 50)().plan.team_size
     build = perf_counter() - began

@@ -50,7 +50,8 @@ def _draw_lone(figure: Any, result: Any, problem: Any) -> None:
     landscape = None
     if problem is not None and math.isfinite(fun):
         x = np.array(list(result.x.values())) if isinstance(result.x, dict) else to_numpy(result.x)
-        landscape = Landscape(*problem, np.ravel(x))
+        solver, cost = problem
+        landscape = Landscape(solver, cost, np.ravel(x))
     shown = landscape.free[:MAX_PANELS] if landscape else []
     if landscape is None or not shown or landscape.affordable < LEAST_STEPS * len(shown):
         figure.set_size_inches(7, 4.5)

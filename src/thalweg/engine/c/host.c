@@ -5,18 +5,9 @@
 #include <time.h>
 
 #include "ledger.h"
-#if __has_include("search_stepper.h")
-#include "search_stepper.h"
-#define HAS_SEARCH
-#endif
-#if __has_include("minimize_stepper.h")
-#include "minimize_stepper.h"
-#define HAS_MINIMIZE
-#endif
-#if __has_include("line_search_stepper.h")
 #include "line_search_stepper.h"
-#define HAS_LINE_SEARCH
-#endif
+#include "minimize_stepper.h"
+#include "search_stepper.h"
 
 #define EXPORT __attribute__((visibility("default")))
 #define MAX_LANES 32
@@ -85,15 +76,9 @@ static Ledger *ledger_of(const Host *host, whole index) {
     }                                                                                                 \
     EXPORT const whole thalweg_sizes_##name[2] = {sizeof(Name##Settings), sizeof(Name##State)};
 
-#ifdef HAS_SEARCH
 STEPPER(search, Search)
-#endif
-#ifdef HAS_MINIMIZE
 STEPPER(minimize, Minimize)
-#endif
-#ifdef HAS_LINE_SEARCH
 STEPPER(line_search, LineSearch)
-#endif
 
 EXPORT int thalweg_has_avx2(void) {
 #ifdef __x86_64__
