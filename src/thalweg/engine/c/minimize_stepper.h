@@ -21,7 +21,8 @@ typedef struct {
 // A line search may pass over a point that proves lower than the minimum at which the solve arrives.
 DEVICE_FN bool minimize_passed_better(const MinimizeSettings *settings, const MinimizeState *state) {
     const LbfgsState *lbfgs = &state->lbfgs;
-    return lbfgs->audit.current && state->ledger.best_cost < lbfgs->cost - 64 * lbfgs->gap;
+    const bool knows_gap = lbfgs->audit.current || settings->lbfgs.gtol_alone;
+    return knows_gap && state->ledger.best_cost < lbfgs->cost - 64 * lbfgs->gap;
 }
 
 DEVICE_FN void minimize_step(Team team, const MinimizeSettings *settings, MinimizeState *state) {

@@ -105,6 +105,18 @@ DEVICE_FN bool lbfgs_meets_gtol(Lbfgs run) {
     return lbfgs_largest_free_slope(run) <= run.settings->gtol;
 }
 
+// Forward differences are too coarse to vouch for gtol, so they call an audit first.
+DEVICE_FN void lbfgs_accept_gtol(Lbfgs run) {
+    LbfgsState *state = run.state;
+    state->phase = LBFGS_AUDIT;
+    state->gain = 0;
+    if (!run.settings->gradient && (state->kind != DIFFERENCES_CENTRAL || state->audit.rough > 0)) return;
+    // A slope remains, so samples and probes around x may be this much lower without being another minimum.
+    LBFGS_SUM(nearby, i, lbfgs_blocked(run, i, run.x[i], run.g[i]) ? 0 : fabs(run.g[i]) * lbfgs_probe_span(run, i));
+    state->gain = nearby;
+    lbfgs_end(run, CONVERGED);
+}
+
 DEVICE_FN bool lbfgs_needs_audit(Lbfgs run, bool scaled) {
     const LbfgsState *state = run.state;
     const LbfgsAudit *audit = &state->audit;
@@ -141,10 +153,7 @@ DEVICE_FN void lbfgs_choose(Lbfgs run) {
     const LbfgsSettings *settings = run.settings;
     const wide before = state->length;
     if (lbfgs_meets_gtol(run)) {
-        // Forward differences are too coarse to vouch for it.
-        state->phase = LBFGS_AUDIT;
-        state->gain = 0;
-        if (settings->gradient || (state->kind == DIFFERENCES_CENTRAL && state->audit.rough == 0)) lbfgs_end(run, CONVERGED);
+        lbfgs_accept_gtol(run);
         return;
     }
     const bool scaled = lbfgs_find_direction(run);

@@ -1,8 +1,8 @@
 // A search for a step that meets the strong Wolfe conditions (Moré and Thuente 1994). It sees only scalars.
 //
 // Departures from the paper: a trial that isn't finite counts as too far; a trial that fails the decrease
-// test needs no slope; steps grow and shrink ever faster while the first guess proves far off; and where
-// rounding hides the change in cost, the slopes stand in for it.
+// test needs no slope; steps grow and shrink ever faster while the first guess proves far off; a sharp bend is
+// sought where the tangents meet; and where rounding hides the change in cost, the slopes stand in for it.
 #ifndef THALWEG_WOLFE_H
 #define THALWEG_WOLFE_H
 
@@ -79,6 +79,12 @@ DEVICE_FN wide wolfe_middle(wide a, wide b) {
     return low > 0 && high > 100 * low ? sqrt(low) * sqrt(high) : low + (high - low) / 2;
 }
 
+// Where the tangents at two points meet, as a share of the way from a to b. It is 1/2 on a parabola, and the cubic
+// through the points is convex between them only if it lies in [1/3, 2/3].
+DEVICE_FN wide wolfe_corner(WolfePoint a, WolfePoint b) {
+    return (b.slope - (b.change - a.change) / (b.step - a.step)) / (b.slope - a.slope);
+}
+
 // Case 1 of section 4: the trial is higher than the best point.
 DEVICE_FN wide wolfe_retreat(const Wolfe *search, WolfePoint best, WolfePoint trial) {
     const wide width = trial.step - best.step;
@@ -87,6 +93,9 @@ DEVICE_FN wide wolfe_retreat(const Wolfe *search, WolfePoint best, WolfePoint tr
     // Empirical: once two trials have overshot, the next goes back by a factor that grows each time.
     const wide haste = exp2((wide)(-2 * MIN(search->overshoots, 16)));
     wide share = cubic < parabola ? cubic : (cubic + parabola) / 2;
+    const wide corner = wolfe_corner(best, trial);
+    // Beyond a sharp bend the cost rises almost linearly, and both polynomials would creep up on it from the near side.
+    if (trial.slope * width > 0 && 3 * corner < 1 && corner > share) share = corner;
     if (!isfinite(trial.change)) {
         if (best.step > 0) return wolfe_middle(best.step, trial.step);
         share = haste;
