@@ -53,9 +53,18 @@ def test_a_result_is_read_back_exactly(result, tmp_path):
             )
 
 
+def test_sorting_a_files_keys_keeps_the_order_of_the_names(tmp_path):
+    path = tmp_path / "result.json"
+    thalweg.search(lambda p: p["z"] + p["a"] ** 2, {"z": (0, 1), "a": (-1, 1)}, seed=1).save(path)
+    path.write_text(json.dumps(json.loads(path.read_text()), sort_keys=True))
+    result = Result.load(path)
+    assert dict(zip(result.x, result.on_bound, strict=True)) == {"z": True, "a": False}
+
+
 @pytest.mark.parametrize(
     ("change", "words"),
     [
+        (lambda text: json.dumps({**json.loads(text), "message": None}), "message is not text"),
         (lambda text: text[:-20], "damaged"),
         (lambda text: "[]", "not a Thalweg result"),
         (lambda text: "[" * 100_000, "damaged"),

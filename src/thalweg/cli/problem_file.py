@@ -5,6 +5,7 @@ import inspect
 import sys
 import traceback
 from collections.abc import Sequence
+from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -36,12 +37,13 @@ def _import(path: Path) -> ModuleType:
     # As with `python FILE`, its neighbours can be imported; but its main block isn't run.
     sys.path.insert(0, str(path.resolve().parent))
     name = path.stem if path.stem.isidentifier() and path.stem not in sys.modules else "_thalweg_problem"
-    spec = importlib.util.spec_from_file_location(name, path)
-    if spec is None or spec.loader is None:
+    loader = SourceFileLoader(name, str(path))
+    spec = importlib.util.spec_from_file_location(name, path, loader=loader)
+    if spec is None or path.suffix.lower() != ".py":
         raise Misuse(f"{path} is not a Python file: its name must end in .py.")
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
     try:
-        spec.loader.exec_module(module)
+        loader.exec_module(module)
     except (Exception, SystemExit) as error:
         raise Misuse(f"{path} failed as it was imported.\n{user_traceback(error) or error}") from None
     return module
@@ -70,7 +72,7 @@ def load_problem(target: str) -> tuple[Any, dict[str, Any]]:
     path = Path(file or target)
     if not path.is_file():
         raise Misuse(f"There is no file {path}.")
-    if path.suffix == ".cl":
+    if path.suffix.lower() == ".cl":
         from thalweg import Kernel
 
         return Kernel(path), {}

@@ -56,10 +56,10 @@ class Plan:
     memory_bytes: int = 0
     options: tuple[Option, ...] = ()
     calibrated: bool = False
-    # Predicted seconds for one point, and for a usual request of one problem.
-    point_seconds: float = 1e-6
-    request_seconds: float = 1e-6
-    _workload: Any = field(default=None, compare=False)  # For calibration. It isn't saved.
+    # The rest isn't saved. Predicted seconds for one point, and for a usual request of one problem:
+    _point_seconds: float = field(default=1e-6, compare=False)
+    _request_seconds: float = field(default=1e-6, compare=False)
+    _workload: Any = field(default=None, compare=False)  # For calibration.
 
     def _summary(self) -> str:
         place = f"{self.device} ({self.device_name})" if self.device_name else self.device
@@ -88,7 +88,7 @@ class Plan:
 
 def plan_document(plan: Plan) -> dict[str, Any]:
     """A plan as JSON can hold it."""
-    fields = {name: value for name, value in vars(plan).items() if name != "_workload"}
+    fields = {name: value for name, value in vars(plan).items() if not name.startswith("_")}
     return {**fields, "options": [option._asdict() for option in plan.options]}
 
 

@@ -118,8 +118,8 @@ def make_plan(work: Workload, device: str, threads: int | None) -> Plan:
     profile = built_in_profile() if work.counts is None else current_profile()
     if work.counts is not None:
         plan.calibrated = profile.is_measured_here
-        plan.point_seconds = point_seconds(profile, work) + 1e-9 * work.size
-        plan.request_seconds = plan.point_seconds * work.width
+        plan._point_seconds = point_seconds(profile, work) + 1e-9 * work.size
+        plan._request_seconds = plan._point_seconds * work.width
         if device in ("auto", "cpu"):
             options += _cpu_options(profile, work, threads)
         # A count of threads asks for the CPU.

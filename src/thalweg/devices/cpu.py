@@ -88,7 +88,7 @@ class CpuRunner(Runner):
         self.is_batch = plan.problems is not None
         if self.is_batch:
             share = -(-records.count // plan.threads)
-            self.host.struct.window = max(1, int(min(WINDOW, share, WINDOW_SECONDS / plan.request_seconds)))
+            self.host.struct.window = max(1, int(min(WINDOW, share, WINDOW_SECONDS / plan._request_seconds)))
         else:
             self.host.advance(0, 0)
 
@@ -129,7 +129,7 @@ class CpuRunner(Runner):
         self.vet(block, lone)
         native = self.host.struct.natives[2 * block.kind + lone]
         native.address, native.data, native.lanes, native.outputs = self.code.form(block.kind, lone)
-        native.grain = native.lanes * max(1, int(GRAIN_SECONDS / self.plan.point_seconds / native.lanes))
+        native.grain = native.lanes * max(1, int(GRAIN_SECONDS / self.plan._point_seconds / native.lanes))
 
 
 def _join(threads: list[threading.Thread]) -> None:

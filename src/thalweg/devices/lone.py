@@ -36,7 +36,7 @@ class LoneRunner(ResidentRunner):
         super().__init__(records, launch, help, Code(team_size=launch.plan.team_size), teams)
         if code.text:
             self._evaluate = device.kernel(device.program(evaluate_source(stepper, code)), "thalweg_evaluate")
-        most = max(min(self.teams, fill) * per_team, int(REQUEST_SECONDS / launch.plan.point_seconds))
+        most = max(min(self.teams, fill) * per_team, int(REQUEST_SECONDS / launch.plan._point_seconds))
         self._sizes = (
             int(stepper.fields["rules"]["size"]),
             int(stepper.fields["rules"]["constraints"]),

@@ -52,6 +52,7 @@ def result_document(result: dict[str, Any]) -> dict[str, Any]:
     x, status, history, hess_inv = (result[name] for name in ("x", "status", "history", "hess_inv"))
     document = {name: result[name] for name in (*_REALS, *_PER_PROBLEM, "seed", "compiled")}
     document["dtype"] = _array(next(iter(x.values())) if isinstance(x, dict) else x).dtype.name
+    document["names"] = list(x) if isinstance(x, dict) else None  # JSON tools may reorder the keys of x.
     document["status"] = [Status(s).name for s in status] if np.ndim(status) else Status(status).name
     document["plan"] = plan_document(result["plan"])
     document["history"] = None if history is None else vars(history)
@@ -74,6 +75,10 @@ def _read(document: dict[str, Any], history_type: Callable[..., Any]) -> dict[st
     status, history, hess_inv = document["status"], document["history"], document["hess_inv"]
     result = {name: _typed(document[name], kind) for name, kind in _PER_PROBLEM.items()}
     result |= {name: _typed(document[name], dtype) for name in _REALS}
+    if document["names"] is not None:
+        result["x"] = {name: result["x"][name] for name in document["names"]}
+    if not all(isinstance(message, str) for message in np.ravel(result["message"])):
+        raise TypeError("message is not text")
     if isinstance(status, str):
         result["fun"] = float(document["fun"])
         result |= {name: v.item() for name, v in result.items() if name not in ("x", "jac") and _is_lone(v)}
