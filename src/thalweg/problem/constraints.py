@@ -2,6 +2,7 @@
 
 import reprlib
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -209,13 +210,23 @@ def _leaves(value: Any) -> list[np.ndarray]:
     return [np.ravel(value.detach().cpu() if hasattr(value, "detach") else value)]
 
 
+def _call(function: Function, names: tuple[str, ...] | None, point: np.ndarray) -> Any:
+    try:
+        return function(dict(zip(names, point, strict=True)) if names else point.copy())
+    except BaseException as error:
+        # A handler that reads `.result` must work this early too, when there is none yet.
+        with suppress(Exception):
+            error.result = None  # type: ignore[attr-defined]
+        raise
+
+
 def _probe(
     name: str, function: Any, variables: Variables, points: np.ndarray, kinds: str, rule: str
 ) -> np.ndarray:
     """The function's values [probes, rows], each of which must be of one of NumPy's `kinds`."""
     rows = []
     for point in points:
-        answer = function(dict(zip(variables.names, point, strict=True)) if variables.names else point.copy())
+        answer = _call(function, variables.names, point)
         leaves = _leaves(answer)
         if any(leaf.size and leaf.dtype.kind not in kinds for leaf in leaves):
             hint = " Is a return statement missing?" if answer is None else ""

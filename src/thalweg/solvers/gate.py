@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from thalweg.engine.declarations import c_enum
+from thalweg.engine.status import SENTENCES, Status
 from thalweg.engine.stepper import Array, Records, Settings, Table
 from thalweg.problem.constraints import Constraints
 from thalweg.problem.variables import Variables
@@ -19,7 +20,7 @@ def gate_settings(constraints: Constraints | None, block: int, gradient: bool, b
     if constraints is None:
         return {"active": False, "constraints": 0}
     n, nonlinear = constraints.variables.size, constraints.nonlinear
-    movable = int(np.count_nonzero(constraints.variables.lower < constraints.variables.upper))
+    movable = int(np.count_nonzero(_spans(constraints.variables)))
     # No more walls than variables can meet at a point; the spare ones are those being passed.
     walls = movable + 2 if constraints.predicate.any() else 0
     rows = len(constraints.floors) + walls
@@ -117,3 +118,10 @@ def report_violation(records: Records, fields: dict[str, Any]) -> None:
     known = unevaluated & (closest[:, -1] > 0)
     fields["x"][known] = closest[known, :-1]
     fields["violation"] = np.where(known, closest[:, -1], np.where(unevaluated, np.nan, 0))
+
+
+def explain_violation(fields: dict[str, Any]) -> None:
+    """Make the message of a lone problem say so, if it was stopped before any point was feasible."""
+    status = fields["status"]
+    if fields["violation"] > 0 and status != Status.INFEASIBLE:
+        fields["message"] = f"{SENTENCES[status]} {SENTENCES[Status.INFEASIBLE]}"

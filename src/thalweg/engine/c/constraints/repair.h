@@ -62,6 +62,7 @@ typedef struct {
 
 typedef struct {
     whole index;
+    whole movable;
     GLOBAL RepairSlot *slot;
     GLOBAL real *x, *best, *site;
     GLOBAL wide *best_values;
@@ -71,6 +72,7 @@ typedef struct {
 DEVICE_FN Repair repair_open(Team team, const Rows *r, const RepairSettings *s, const Lot *lot, whole index) {
     Repair m;
     m.index = index;
+    m.movable = s->movable;
     m.slot = ARRAY(RepairSlot, s->states) + index;
     m.x = ARRAY(real, lot->points) + CLAMP(m.slot->candidate, 0, lot->count - 1) * r->size;
     m.best = ARRAY(real, s->points) + 2 * index * r->size;
@@ -215,7 +217,7 @@ DEVICE_FN void repair_learn(Team team, const Rows *r, const Repair *m) {
 
 // After a step that did too little: measure the Jacobian, or give up.
 DEVICE_FN whole repair_recover(Team team, const Lot *lot, const Repair *m) {
-    const bool hopeless = m->slot->fresh || m->slot->jacobians == REPAIR_MOST_JACOBIANS;
+    const bool hopeless = m->slot->fresh || m->slot->jacobians == REPAIR_MOST_JACOBIANS || m->movable == 0;
     return hopeless ? repair_finish(team, lot, m) : SLOT_JACOBIAN;
 }
 

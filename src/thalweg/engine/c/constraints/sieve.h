@@ -20,7 +20,9 @@ DEVICE_FN void sieve_ask_constraints(const Constraints *c, Ledger *ledger, whole
     ledger_ask(ledger, request);
 }
 
-DEVICE_FN void sieve_open(Team team, const Constraints *c) {
+// A candidate is infeasible until a repair has judged it.
+DEVICE_FN void sieve_open(Team team, const Constraints *c, const Lot *lot) {
+    EACH(k, lot->count) ARRAY(real, lot->violations)[k] = INFINITY;
     EACH(index, c->repair.slots) {
         GLOBAL RepairSlot *slot = ARRAY(RepairSlot, c->repair.states) + index;
         slot->phase = SLOT_TAKE;

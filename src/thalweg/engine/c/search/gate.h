@@ -103,7 +103,7 @@ DEVICE_FN whole gate_act(Team team, const Constraints *c, whole stage, const Can
     Request request = descending ? gate_descent_request(team, c) : candidates->request;
     const Lot lot = gate_lot(c, candidates, &request, key);
     if (stage <= GATE_BEGIN) {
-        sieve_open(team, c);
+        sieve_open(team, c, &lot);
         return GATE_REPAIR;
     }
     if (stage == GATE_COLLECT) {

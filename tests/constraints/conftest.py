@@ -1,0 +1,6 @@
+import pytest
+
+
+@pytest.fixture(params=[True, False], ids=["compiled", "python"])
+def compile(request):
+    return request.param
