@@ -28,7 +28,9 @@ def test_a_linear_program_ends_at_the_simplex_methods_vertex(form, seed):
 def test_the_least_of_a_quadratic_form_on_the_sphere_is_an_eigenvalue(size, compile):
     root = np.random.default_rng(size).normal(size=(size, size))
     form = root + root.T
-    result = search(lambda x: x @ form @ x, NonlinearConstraint(squares, 1, 1), [(-2, 2)] * size, compile=compile)
+    result = search(
+        lambda x: x @ form @ x, NonlinearConstraint(squares, 1, 1), [(-2, 2)] * size, compile=compile
+    )
     assert result.success and result.fun == pytest.approx(np.linalg.eigvalsh(form)[0], rel=2e-9)
 
 

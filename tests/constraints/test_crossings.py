@@ -53,7 +53,11 @@ def test_a_knapsack_matches_enumeration(kind, equal):
 
 @pytest.mark.parametrize(
     "constraint",
-    [LinearConstraint([1, 1e4], ub=2), NonlinearConstraint(lambda x: x[0] + 1e4 * x[1], 2, 2), lambda x: x[0] + 1e4 * x[1] <= 2],
+    [
+        LinearConstraint([1, 1e4], ub=2),
+        NonlinearConstraint(lambda x: x[0] + 1e4 * x[1], 2, 2),
+        lambda x: x[0] + 1e4 * x[1] <= 2,
+    ],
     ids=list(reversed(ORDERED)),
 )
 def test_log_scales(constraint, compile):
@@ -194,11 +198,21 @@ def test_a_run_resumes_to_the_same_result(name, compile, tmp_path):
     constraints = NEAREST[name].constraints
     whole = search(pulled, constraints, compile=compile)
     for limit in [1, 7, whole.nfev // 3, whole.nfev // 2, None]:
-        parts = search(pulled, constraints, compile=compile, checkpoint=tmp_path / "run", max_evaluations=limit)
+        parts = search(
+            pulled, constraints, compile=compile, checkpoint=tmp_path / "run", max_evaluations=limit
+        )
     assert np.array_equal(parts.x, whole.x) and parts.nfev == whole.nfev
 
 
-@pytest.mark.parametrize("other", [(), Bounds(-1, 1), NonlinearConstraint(squares, 2, 2), NonlinearConstraint(lambda x: squares(x) / 4, 1, 1)])
+@pytest.mark.parametrize(
+    "other",
+    [
+        (),
+        Bounds(-1, 1),
+        NonlinearConstraint(squares, 2, 2),
+        NonlinearConstraint(lambda x: squares(x) / 4, 1, 1),
+    ],
+)
 def test_a_checkpoint_refuses_other_constraints(other, tmp_path):
     search(pulled, CIRCLE, checkpoint=tmp_path / "run", max_evaluations=30)
     with pytest.raises(ValueError, match="constraints"):
@@ -216,7 +230,9 @@ def test_an_executor_changes_nothing():
 def test_processes_change_nothing(batch):
     cost = guarded if batch is None else distance
     constraints = [lambda x: x[0] <= x[1], CIRCLE]
-    spread, plain = (search(cost, constraints, batch=batch, compile=False, workers=count) for count in (2, None))
+    spread, plain = (
+        search(cost, constraints, batch=batch, compile=False, workers=count) for count in (2, None)
+    )
     assert np.array_equal(spread.x, plain.x) and np.array_equal(spread.nfev, plain.nfev)
 
 

@@ -86,7 +86,11 @@ def test_linear_rows_hold_in_any_order_of_summing(seed):
 
 @pytest.mark.parametrize(
     ("constraint", "measure"),
-    [(LinearConstraint(np.ones(4), 1, 1), np.sum), (NonlinearConstraint(np.sum, 1, 1), np.sum), (CIRCLE, squares)],
+    [
+        (LinearConstraint(np.ones(4), 1, 1), np.sum),
+        (NonlinearConstraint(np.sum, 1, 1), np.sum),
+        (CIRCLE, squares),
+    ],
 )
 def test_an_equality_holds_at_every_point_to_its_tolerance(constraint, measure):
     cost = Recorder(bowl)
