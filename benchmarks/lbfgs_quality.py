@@ -5,7 +5,8 @@ Both solvers get the same Python functions. SciPy runs at tight tolerances, and 
 - Solved: the cost is within 1e-6 (relative) of the best known, or within 1e-14 of the starting cost of it.
   The best known is NIST's certified value, or else the lowest that any solver here reached.
 - A false success is one away from a stationary point. With f the cost and f0 that at the start: a variable
-  that no bound blocks has a slope that, across its size, exceeds 1e-3 f + 1e-5 sqrt(f f0) + 1e-9 f0; or
+  that no bound blocks has a slope that, across its size, exceeds 1e-3 f + 1e-5 sqrt(f f0) + 1e-9 f0, and
+  that moving it by 1e-8 of its size wouldn't cancel (by the Gauss-Newton curvature); or
   SciPy's least_squares, kept within 1% of the point, lowers the cost by more than 1e-4 f + 1e-12 f0.
 """
 
@@ -46,6 +47,8 @@ class Case:
         (cost, slopes), first = self.cost_and_gradient(x), self.cost(self.start)
         size = np.maximum(np.abs(x), 1e-6)
         slopes[((x <= lower) & (slopes > 0)) | ((x >= upper) & (slopes < 0))] = 0
+        columns = np.array([self.residuals(x + step).imag for step in 1e-100j * np.eye(len(x))]) * 1e100
+        slopes[np.abs(slopes) <= 2 * np.sum(columns**2, axis=1) * 1e-8 * size] = 0
         if not np.max(np.abs(slopes) * size) <= 1e-3 * cost + 1e-5 * np.sqrt(cost * first) + 1e-9 * first:
             return False
         near = np.maximum(x - size / 100, lower), np.minimum(x + size / 100, upper)

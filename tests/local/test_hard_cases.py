@@ -182,6 +182,20 @@ def test_x_doesnt_drift_along_a_direction_that_the_cost_ignores(solve, seed):
     assert np.abs(result.x).max() < 20
 
 
+@pytest.mark.parametrize("method", ["lbfgs", "bfgs"])
+@pytest.mark.parametrize("start", [[0, 0, 1], [0.5, 0.5, 0], [2, 2, 2]])
+def test_a_symmetric_start_doesnt_end_on_a_saddle(solve, method, start):
+    def cost(x):
+        return (x[0] * x[1] + 3) ** 2 + 0.1 * (x[0] ** 2 + x[1] ** 2) + (x[2] - 0.3) ** 2
+
+    def gradient(x):
+        return np.append(2 * (x[0] * x[1] + 3) * x[1::-1] + 0.2 * x[:2], 2 * x[2] - 0.6)
+
+    result = solve(cost, start, gradient, method=method)
+    side = np.sign(result.x[0]) * np.sqrt(2.9)
+    assert_minimum(result, [side, -side, 0.3])
+
+
 def test_a_kinked_valley_is_no_success(solve):
     def gradient(x):
         side = 10 * np.sign(x[1] - x[0] ** 2)

@@ -139,7 +139,8 @@ def test_solves_as_many_as_scipy_with_no_false_success(suite):
     solvers = {name: lbfgs_quality.SOLVERS[name] for name in ("SciPy, tight", "Thalweg")}
     with np.errstate(all="ignore"):
         scores = lbfgs_quality.compare(getattr(lbfgs_quality, suite)(), True, solvers)
-    solved, _, false_successes, _ = scores["Thalweg"]
+    solved, _, false_successes, evaluations = scores["Thalweg"]
+    assert evaluations <= 1.1
     assert solved >= scores["SciPy, tight"][0]
     assert false_successes == 0
 

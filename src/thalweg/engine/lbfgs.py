@@ -71,6 +71,7 @@ def lbfgs_settings(
         "gtol": math.nan,
         "ftol": math.nan,
         "direction_tolerance": math.nan,
+        "scouting": False,
         "gtol_alone": False,
         **dict.fromkeys(("x", "g", "direction", "floors", "weights"), vector),
         "value": Array("real", (1,)),

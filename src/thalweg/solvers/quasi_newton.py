@@ -59,7 +59,7 @@ class QuasiNewton(Solver):
             initial=self.initial,
         )
         lower, upper = (0, 0) if self.box is None else (Table("real", ends) for ends in self.box)
-        return {"lower": lower, "upper": upper, "lbfgs": lbfgs | self.overrides}
+        return {"lower": lower, "upper": upper, "lbfgs": lbfgs | {"scouting": True} | self.overrides}
 
     def start(self, records: Records) -> None:
         first = records.first if len(self.starts) > 1 else 0

@@ -18,7 +18,7 @@ typedef struct {
     LbfgsState lbfgs;
 } MinimizeState;
 
-// A line search may pass over a point that proves lower than the minimum at which the solve arrives.
+// A line search or a scout may come upon a point that proves lower than the minimum at which the solve arrives.
 DEVICE_FN bool minimize_passed_better(const MinimizeSettings *settings, const MinimizeState *state) {
     const LbfgsState *lbfgs = &state->lbfgs;
     const bool knows_gap = lbfgs->audit.current || settings->lbfgs.gtol_alone;

@@ -104,10 +104,18 @@ DEVICE_FN bool lbfgs_explained(Lbfgs run) {
     return excess == 0;
 }
 
-// Places the probe along d, or against it where the box leaves more room that way.
-DEVICE_FN void lbfgs_place_probe(Lbfgs run) {
+// Puts in d a stand-in for -g that has no pattern, and points away from the nearer bounds.
+DEVICE_FN void lbfgs_any_direction(Lbfgs run) {
+    EACH(i, run.size) {
+        const wide sign = vector_room(run.box, i, run.x[i], 1) >= vector_room(run.box, i, run.x[i], -1) ? 1 : -1;
+        run.d[i] = (real)lbfgs_free(run, i, sign * lbfgs_irregular(i) / sqrt(run.weights[i]));
+    }
+}
+
+// Places the probe, `spans` times as far as usual, along d; or against it where the box leaves more room that way.
+DEVICE_FN void lbfgs_place_probe(Lbfgs run, wide spans) {
     GLOBAL real *point = lbfgs_s(run, -1);
-    LBFGS_MAX(share, i, fabs(run.d[i]) / lbfgs_probe_span(run, i));
+    LBFGS_MAX(share, i, fabs(run.d[i]) / (spans * lbfgs_probe_span(run, i)));
     LBFGS_MAX(ahead, i, fabs(run.d[i]) / vector_room(run.box, i, run.x[i], run.d[i]));
     LBFGS_MAX(behind, i, fabs(run.d[i]) / vector_room(run.box, i, run.x[i], -run.d[i]));
     const bool backwards = (ahead > share && behind < ahead) != (run.state->audit.flipped != 0);
@@ -137,15 +145,10 @@ DEVICE_FN void lbfgs_probe(Lbfgs run) {
         lbfgs_end_audit(run, complete);
         return;
     }
-    if (vector_largest(run.team, run.d, run.size) == 0) {  // No gradient to follow, so any direction will do.
-        EACH(i, run.size) {
-            const wide sign = vector_room(run.box, i, run.x[i], 1) >= vector_room(run.box, i, run.x[i], -1) ? 1 : -1;
-            run.d[i] = (real)lbfgs_free(run, i, sign * lbfgs_irregular(i) / sqrt(run.weights[i]));
-        }
-    }
+    if (vector_largest(run.team, run.d, run.size) == 0) lbfgs_any_direction(run);  // There is no gradient to follow.
     lbfgs_weigh_to_unit(run);
     lbfgs_second_loop(run, probes, false);
-    lbfgs_place_probe(run);
+    lbfgs_place_probe(run, 1);
     lbfgs_ask_trial(run, LBFGS_PROBE_COST);
 }
 
@@ -226,6 +229,15 @@ DEVICE_FN void lbfgs_make_convex(Lbfgs run, wide missing) {
     EACH(i, run.size) y[i] += (real)lbfgs_free(run, i, (wide)s[i] / run.weights[i] / square * missing);
 }
 
+// Turns the probe's point and gradient into s and y.
+DEVICE_FN void lbfgs_pair_from_probe(Lbfgs run) {
+    GLOBAL real *s = lbfgs_s(run, -1), *y = lbfgs_y(run, -1);
+    EACH(i, run.size) {
+        s[i] -= run.x[i];
+        y[i] = (real)lbfgs_free(run, i, y[i] - run.g[i]);
+    }
+}
+
 DEVICE_FN void lbfgs_probe_gradient(Lbfgs run) {
     LbfgsState *state = run.state;
     LbfgsAudit *audit = &state->audit;
@@ -245,10 +257,7 @@ DEVICE_FN void lbfgs_probe_gradient(Lbfgs run) {
         state->phase = LBFGS_ACCEPT;
         return;
     }
-    EACH(i, run.size) {
-        s[i] -= run.x[i];
-        y[i] = (real)lbfgs_free(run, i, y[i] - run.g[i]);
-    }
+    lbfgs_pair_from_probe(run);
     if (audit->probes == 0 && curvature > error && !audit->rough) {
         LBFGS_SUM(pull, i, fabs((wide)y[i] * run.x[i]));
         const wide length = lbfgs_length(run, s);

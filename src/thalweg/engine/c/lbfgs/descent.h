@@ -163,6 +163,21 @@ DEVICE_FN wide lbfgs_move(Lbfgs run) {
     return vector_dot(run.team, s, y, run.size);
 }
 
+// s . y is the mean curvature over the step. The cubic that also fits the change in cost gives that at its end, which
+// serves the next step better (Zhang, Deng and Chen 1999). Scales y to match, within a factor of 2 (empirical), and
+// returns the new s . y. Long vectors are spared the extra passes.
+DEVICE_FN wide lbfgs_curvature_at_end(Lbfgs run, wide curvature, wide change) {
+    if (run.settings->blocked) return curvature;
+    GLOBAL const real *s = lbfgs_s(run, -1);
+    GLOBAL real *y = lbfgs_y(run, -1);
+    LBFGS_SUM(slope, i, s[i] != 0 ? (wide)run.g[i] * s[i] : 0);
+    const wide excess = slope - curvature / 2 - change;  // 0 on a parabola.
+    if (!(fabs(excess) > MAX(1000 * run.state->noise.level, 1e-3 * curvature) && isfinite(excess))) return curvature;
+    const wide factor = CLAMP(1 + 6 * (excess / curvature), 0.5, 2);
+    EACH(i, run.size) y[i] = (real)(y[i] * factor);
+    return curvature * factor;
+}
+
 DEVICE_FN void lbfgs_accept(Lbfgs run) {
     LbfgsState *state = run.state;
     LbfgsAudit *audit = &state->audit;
@@ -186,7 +201,7 @@ DEVICE_FN void lbfgs_accept(Lbfgs run) {
     state->phase = LBFGS_CHOOSE;
     const wide least = REAL_EPSILON * -state->search.slope * state->search.step;
     if (!audit->current && curvature > MAX(least, REAL_TINY) && isfinite(curvature)) {
-        lbfgs_keep_pair(run, curvature, LBFGS_CHOOSE);
+        lbfgs_keep_pair(run, lbfgs_curvature_at_end(run, curvature, state->cost - old_cost), LBFGS_CHOOSE);
     }
     const wide size = MAX(MAX(fabs(old_cost), fabs(state->cost)), 1);
     if ((old_cost - state->cost) / size <= run.settings->ftol) lbfgs_end(run, CONVERGED);
@@ -200,7 +215,7 @@ DEVICE_FN void lbfgs_fail(Lbfgs run) {
     state->phase = LBFGS_AUDIT;
     if (!state->audit.current) return;
     if (lbfgs_at_minimum(run, true)) {
-        lbfgs_converge(run);
+        state->phase = LBFGS_SCOUT;
     } else if (state->audit.idle > 0) {
         state->audit.current = state->pairs = state->has_matrix = 0;
         state->metric = LBFGS_SCALED;

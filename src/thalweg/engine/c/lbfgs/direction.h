@@ -136,7 +136,7 @@ DEVICE_FN void lbfgs_follow_audit(Lbfgs run, wide before) {
     LbfgsAudit *audit = &state->audit;
     const bool stopped_shrinking = audit->steps > 0 && !(state->length < before / 4);
     if (lbfgs_at_minimum(run, stopped_shrinking || audit->idle > 0)) {
-        lbfgs_converge(run);
+        state->phase = LBFGS_SCOUT;
     } else if (stopped_shrinking) {
         audit->current = false;
     } else if (audit->steps == 0) {
@@ -166,7 +166,7 @@ DEVICE_FN void lbfgs_choose(Lbfgs run) {
         state->phase = LBFGS_AUDIT;
         return;
     }
-    if (state->status == RUNNING) lbfgs_start_search(run);
+    if (state->status == RUNNING && state->phase == LBFGS_CHOOSE) lbfgs_start_search(run);
 }
 
 #endif

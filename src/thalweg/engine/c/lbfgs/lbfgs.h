@@ -2,7 +2,7 @@
 //
 //   direction.h  the direction, and the choice between going on and stopping
 //   descent.h    the line search, on wolfe.h
-//   audit.h      the evidence for convergence
+//   audit.h      the evidence for convergence; scouts.h adds a look for saddles
 //   memory.h     the model of the inverse Hessian; gram.h has it for long vectors
 //   noise.h      the precision of the cost, and the steps for differences.h
 #ifndef THALWEG_LBFGS_H
@@ -10,6 +10,7 @@
 
 #include "descent.h"
 #include "direction.h"
+#include "scouts.h"
 
 // Starts from the point in settings->x, whose cost is known or else NaN. The record may have been used before.
 // A loose solve stops near 1e-4 of each variable's scale, and spends less on proving it.
@@ -154,7 +155,10 @@ DEVICE_FN whole lbfgs_step(Team team, const LbfgsSettings *settings, LbfgsState 
             case LBFGS_HEARD: lbfgs_heard(run); break;
             case LBFGS_PROBE: lbfgs_probe(run); break;
             case LBFGS_PROBE_COST: lbfgs_probe_cost(run); break;
-            default: lbfgs_probe_gradient(run); break;
+            case LBFGS_PROBE_GRADIENT: lbfgs_probe_gradient(run); break;
+            case LBFGS_SCOUT: lbfgs_scout(run); break;
+            case LBFGS_SCOUT_COST: lbfgs_scout_cost(run); break;
+            default: lbfgs_scout_gradient(run); break;
         }
     }
     SYNC();

@@ -6,11 +6,11 @@
 #include "wolfe.h"
 
 // Lengths, as shares of each variable's scale. All are empirical.
+#define LBFGS_FIRST_AUDIT 1e-3  // A quasi-Newton step this short calls for an audit.
 #ifdef THALWEG_FLOAT32
 #define LBFGS_TOLERANCE 1e-6    // A Newton step this short ends the solve.
 #define LBFGS_HIDDEN 2e-6       // So does one this short, if rounding would hide its gain.
 #define LBFGS_LENIENCE 1e-4     // And one this short, once rounding stops progress.
-#define LBFGS_FIRST_AUDIT 1e-3  // A quasi-Newton step this short calls for an audit.
 #define LBFGS_REACH 1e-3        // An audit's probes, with exact gradients.
 #define LBFGS_LOOSE 1e-3
 #define LBFGS_FORWARD_STEP 3.5e-4  // The square root of epsilon.
@@ -21,7 +21,6 @@
 #define LBFGS_TOLERANCE 1e-9
 #define LBFGS_HIDDEN 1e-7
 #define LBFGS_LENIENCE 1e-7
-#define LBFGS_FIRST_AUDIT 1e-4
 #define LBFGS_REACH 1e-6
 #define LBFGS_LOOSE 1e-4
 #define LBFGS_FORWARD_STEP 1.5e-8
@@ -64,6 +63,7 @@ typedef struct {
     wide gtol;
     wide ftol;
     wide direction_tolerance;
+    whole scouting;    // Whether to look for a saddle's way down before converging. See scouts.h.
     whole gtol_alone;  // Whether nothing but gtol counts as convergence.
 
     offset x;          // real[size], like the next four.
@@ -115,6 +115,9 @@ typedef enum {
     LBFGS_PROBE,
     LBFGS_PROBE_COST,
     LBFGS_PROBE_GRADIENT,
+    LBFGS_SCOUT,
+    LBFGS_SCOUT_COST,
+    LBFGS_SCOUT_GRADIENT,
 } LbfgsPhase;
 
 // What audits have found. See audit.h.
@@ -126,6 +129,7 @@ typedef struct {
     whole listened;  // This one has measured the noise.
     whole rounds;    // Of choosing the steps of differences.
     whole probes;
+    whole scouts;
     whole flipped;   // The probe goes uphill, as downhill was forbidden.
     whole lowerings;  // Of floors, in all.
     wide range;      // The change in cost across the variables' scales, by the first probe's curvature.
