@@ -162,7 +162,9 @@ def test_hess_inv_is_the_inverse_hessian(method, tmp_path):
 @METHODS
 @pytest.mark.parametrize("form", ["scalar", "diagonal", "matrix", "operator"])
 def test_the_true_inverse_hessian_finds_a_bowl_in_one_step(method, form):
-    coupled = np.diag([1, 3, 9]) + 5  # With a repeated eigenvalue, a solve would leave a direction unexplored.
+    coupled = (
+        np.diag([1, 3, 9]) + 5
+    )  # With a repeated eigenvalue, a solve would leave a direction unexplored.
     hessian = {"scalar": 4 * np.eye(3), "diagonal": np.diag([1, 1e3, 1e-3])}.get(form, coupled)
 
     def cost(x):

@@ -103,11 +103,14 @@ def test_a_curved_valley(run, seed):
 
 
 @SEEDS
-def test_an_initial_estimate(run, seed):
+def test_an_initial_estimate(run, seed, request):
     x0 = np.random.default_rng(seed).random(2)
     converged, x = run(lambda x: (x * x).sum(), lambda x: 2 * x, x0, "float32", estimate=np.diag([2, 0.9]))
     assert converged
-    assert np.allclose(x, 0)
+    # minimize_bfgs stops at a gradient of 1e-7, which is 2 x.
+    assert np.allclose(
+        x, 0, atol=5e-8 if request.node.callspec.params["run"] in ("bfgs", "paddle b") else 1e-8
+    )
 
 
 def test_an_estimate_that_isnt_symmetric(run):
