@@ -27,6 +27,7 @@ class Guards:
         self._checks: dict[Any, tuple[Callable[[], Any], Check]] = {}
         self._arrays: list[np.ndarray] = []  # Kept alive, so that their ids stay theirs.
         self._functions: set[FunctionType] = set()
+        self._objects: dict[int, Any] = {}  # Those whose attributes are checked. They may form cycles.
         self.bytes = 0  # Of the copies that are kept.
 
     def watch(self, key: Any, read: Callable[[], Any], *, inside: bool = False) -> Any:
@@ -65,6 +66,10 @@ class Guards:
             return lambda new, _: new is value
         if kind is FunctionType:
             self._functions.add(value)
+        elif parts is _attributes:
+            if id(value) in self._objects:
+                return lambda new, _: new is value
+            self._objects[id(value)] = value
         is_pandas = _is_pandas(kind)
         check = self._snapshot_all(parts(value), inside or is_pandas, depth + 1)
         if is_pandas or isinstance(value, _COMPARED_BY_VALUE):
