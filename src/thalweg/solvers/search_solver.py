@@ -23,10 +23,9 @@ MAX_COORDINATES = 2**30  # In a population. A random draw is indexed by 32 bits.
 # Empirical. By whether this is a batch, whose records should be small:
 GROWTH = {False: 16, True: 4}  # How many times its first size a population may grow to.
 MAX_BASIS = {False: 100, True: 32}  # The most coordinates whose covariance is learnt.
+POLISH_HISTORY = {False: 30, True: 10}
 MAX_GROWN_COORDINATES = 2**18
 SPARE_ROWS = 3  # Crossover runs up to three coordinates past the end of a row.
-
-TUNE = [math.nan] * 40
 
 
 class SingleEpoch(NamedTuple):
@@ -132,7 +131,6 @@ class SearchSolver(Solver):
             "gate": gate_settings(self.constraints, block, gradient, batch),
             "minimum": Array("real", (n,)),
             "centre": Array("real", (n,)),
-            "tune": TUNE,
         }
 
     def _space(self) -> Settings:
@@ -189,17 +187,13 @@ class SearchSolver(Solver):
 
     def _polish(self, gradient: bool, batch: bool) -> Settings:
         n = self.dimension
-        history = int(TUNE[30]) if TUNE[30] == TUNE[30] else (10 if batch else 30)
         return {
             "enabled": self.polish and not self.variables.integers.all(),
-            "max_iterations": (TUNE[31] if TUNE[31] == TUNE[31] else 400)
-            + (TUNE[32] if TUNE[32] == TUNE[32] else 20) * n,
+            "max_iterations": 400 + 20 * n,  # Empirical.
             "unit": Table("real", self.polish_units()),
             "lower": Array("real", (n,)),
             "upper": Array("real", (n,)),
-            "lbfgs": lbfgs_settings(
-                n, gradient=gradient, batch=batch, bounded=True, history=history, dense=TUNE[33] == 1
-            ),
+            "lbfgs": lbfgs_settings(n, gradient=gradient, batch=batch, history=POLISH_HISTORY[batch]),
         }
 
     def _stopping(self) -> Settings:

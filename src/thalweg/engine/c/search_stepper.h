@@ -8,6 +8,13 @@
 #include "search/gaussian.h"
 #include "search/scouting.h"
 
+// Empirical. Trials between refreshes of the basis, for each coordinate:
+#define GAUSSIAN_REFRESH 2
+#define ADAPTIVE_REFRESH 8
+// After a look for one basin at age a, the next comes at PROBE_SPACING a + PROBE_PAUSE.
+#define PROBE_SPACING ((wide)1.2f)
+#define PROBE_PAUSE 8
+
 DEVICE_FN void search_ask_driver(SearchState *state) {
     Request request = {ASK_DRIVER, 1, 0, 0, 0};
     ledger_ask(&state->ledger, request);
@@ -55,7 +62,7 @@ DEVICE_FN whole search_learn(Team team, const SearchSettings *s, SearchState *st
     else if (adaptive && s->basis.size > 1) adaptive_learn_shape(team, s, epoch);
     // A refresh takes some n^3 steps, so this holds its share of a trial's work to n^2.
     epoch->unrefreshed += epoch->count;
-    if (s->basis.size > 1 && epoch->unrefreshed >= (gaussian ? TUNE(21, 2) : TUNE(22, 8)) * s->basis.size) {
+    if (s->basis.size > 1 && epoch->unrefreshed >= (gaussian ? GAUSSIAN_REFRESH : ADAPTIVE_REFRESH) * s->basis.size) {
         basis_refresh(team, &s->basis);
         epoch->unrefreshed = 0;
     }
@@ -81,7 +88,7 @@ DEVICE_FN whole search_take_stock(Team team, const SearchSettings *s, SearchStat
         epoch->reference = given ? ARRAY(real, s->population.costs)[ARRAY(bits32, s->population.order)[1]] : best;
         if (epoch->reference == INFINITY) epoch->reference = best;
     }
-    const wide least = epoch_least_spread(s, epoch, best), hopeless = epoch_hopeless_spread(s, state, best);
+    const wide least = epoch_least_spread(s, epoch, best), hopeless = epoch_hopeless_spread(state, best);
     epoch->review = REVIEW_ROUTINE;
     if (epoch->age > 0 && epoch_is_within(team, s, epoch, MAX(hopeless, least))) {
         epoch->review = hopeless > least ? REVIEW_LAST : REVIEW_COLLAPSE;
@@ -89,7 +96,7 @@ DEVICE_FN whole search_take_stock(Team team, const SearchSettings *s, SearchStat
     if (epoch_stagnates(team, s, epoch)) epoch->review = REVIEW_LAST;
     if (best == INFINITY) return epoch->review == REVIEW_LAST ? SEARCH_END_EPOCH : SEARCH_BREED;
     if (epoch->review != REVIEW_ROUTINE || epoch->cost == INFINITY) return SEARCH_REVIEW;
-    if ((wide)epoch->age < (wide)epoch->probed_age * TUNE(25, 1.2f) + TUNE(23, 8)) return SEARCH_BREED;
+    if ((wide)epoch->age < (wide)epoch->probed_age * PROBE_SPACING + PROBE_PAUSE) return SEARCH_BREED;
     epoch->probed_age = epoch->age;
     if (!epoch->smooth || best < epoch->polished_cost - epoch->polished_tolerance) return SEARCH_REVIEW;
     if (epoch->breed == BREED_CLASSIC) population_rank(team, s, epoch->count);

@@ -8,7 +8,13 @@
 #include "population.h"
 #include "trials.h"
 
+// Empirical.
 #define MEMORY_SLOTS 6
+#define FIRST_SCALE ((wide)0.5f)  // F
+#define FIRST_RATE ((wide)0.5f)   // CR
+#define FIRST_TURNED_RATE ((wide)0.8f)
+#define ELITE_ONE_IN 5           // The share of members from which pbest is drawn.
+#define FORGETTING ((wide)0.2f)  // A generation's weight in the covariance, and in the shares of wins.
 
 typedef struct {
     wide scales[6];
@@ -21,8 +27,8 @@ DEVICE_FN void adaptive_begin(Team team, const SearchSettings *s, const Epoch *e
     EACH(kind, 2) {
         GLOBAL Memory *memory = ARRAY(Memory, s->adaptation.memories) + kind;
         for (int slot = 0; slot < MEMORY_SLOTS; slot++) {
-            memory->scales[slot] = (wide)TUNE(0, 0.5f);
-            memory->rates[slot] = (wide)(kind ? TUNE(1, 0.8f) : TUNE(2, 0.5f));
+            memory->scales[slot] = FIRST_SCALE;
+            memory->rates[slot] = kind ? FIRST_TURNED_RATE : FIRST_RATE;
         }
         memory->success = (wide)0.25f;
         memory->slot = 0;
@@ -54,9 +60,8 @@ DEVICE_FN void adaptive_learn_shape(Team team, const SearchSettings *s, const Ep
     squares = team_sum(team, squares);
     if (!(squares > REAL_TINY * (wide)n)) return;
     // Only the shape matters, so each generation counts alike however far the population has shrunk.
-    const wide share = (wide)TUNE(3, 0.2f);
-    EACH(k, count) weights[k] = share * (wide)n / squares;
-    basis_blend(team, &s->basis, 1 - share, weights, steps, count, ARRAY(wide, s->adaptation.spare));
+    EACH(k, count) weights[k] = FORGETTING * (wide)n / squares;
+    basis_blend(team, &s->basis, 1 - FORGETTING, weights, steps, count, ARRAY(wide, s->adaptation.spare));
 }
 
 DEVICE_FN void adaptive_draw_parameters(Team team, const SearchSettings *s, const SearchState *state) {
@@ -68,7 +73,7 @@ DEVICE_FN void adaptive_draw_parameters(Team team, const SearchSettings *s, cons
     const Stream leaders = random_stream(state->key, PICK_BEST);
     const wide share = memories[1].success / (memories[0].success + memories[1].success + REAL_TINY);
     const real chance = s->basis.size > 1 ? (real)CLAMP(share, (wide)0.1f, (wide)0.9f) : 0;
-    const bits32 elite = (bits32)MAX(2, (whole)(count * TUNE(4, 0.2f)));
+    const bits32 elite = (bits32)MAX(2, count / ELITE_ONE_IN);
     EACH(m, count) {
         const bits32 index = (bits32)m, turned = random_unit(turns, index) < chance;
         const bits32 slot = random_below(slots, index, MEMORY_SLOTS);
@@ -130,7 +135,7 @@ DEVICE_FN void adaptive_remember(Team team, const SearchSettings *s, whole count
         sum_FF += weight * F[m] * F[m];
         sum_CR += weight * CR[m];
     }
-    if (tries > 0) memory->success += (wide)TUNE(5, 0.2f) * (wins / tries - memory->success);
+    if (tries > 0) memory->success += FORGETTING * (wins / tries - memory->success);
     if (wins == 0) return;
     memory->scales[memory->slot] = sum_FF / sum_F;  // The Lehmer mean.
     memory->rates[memory->slot] = sum_CR / sum;

@@ -7,6 +7,16 @@
 #include "population.h"
 
 #define MOST_BARREN_EPOCHS 6
+#define GAUSSIAN_FAVOUR 2              // Gaussian trials for each adaptive one, while that breed leads.
+#define GAUSSIAN_MEMBERS ((wide)2.5f)  // In its first epoch, as a multiple of Hansen's 4 + 3 log n.
+#define GAUSSIAN_GROWTH ((wide)2)      // Of the population, from one epoch of a breed to its next.
+#define ADAPTIVE_GROWTH ((wide)1.5f)
+#define LEAST_PROGRESS ((wide)0.2f)    // Of the median member, as a share of its height above the best.
+#define PATIENCE(n, age) (30 + 5 * (n) + (age) / 4)  // Generations without progress, after the last at this age.
+#define COLLAPSED ((wide)0.03f)        // The spread of costs, as a share of the tolerance.
+#define FULLY_COLLAPSED ((wide)1e-6f)  // The same, in a thorough search.
+#define HOPELESS ((wide)0.01f)         // The spread of costs, as a share of their height above the best seen.
+#define POLISH_SHARE ((wide)0.15f)     // Evaluations of routine polishes, for each trial.
 
 DEVICE_FN bool is_single_epoch(const SearchSettings *s) { return s->stopping.generations >= 0; }
 
@@ -14,15 +24,15 @@ DEVICE_FN wide best_member_cost(Team team, const SearchSettings *s, const Epoch 
     return ARRAY(real, s->population.costs)[epoch->best];
 }
 
-// The default strategy has two breeds, which fail on different costs. Each has one epoch; after that the one that
-// found the best minimum gets the larger share of evaluations. A population from the user goes to the first.
+// The default strategy has two breeds, which fail on different costs. Each has one epoch, the Gaussian first. After
+// that they get equal numbers of trials, unless the Gaussian found the best minimum. A population from the user
+// goes to the adaptive breed, which keeps its members.
 DEVICE_FN bool epoch_is_gaussian(const SearchSettings *s, const SearchState *state) {
     if (s->strategy.breed != BREED_ADAPTIVE || s->basis.size < 2 || is_single_epoch(s)) return false;
     if (state->adopted || (s->start.given > 1 && state->ledger.restart == 0)) return false;
     const Account *adaptive = &state->adaptive, *gaussian = &state->gaussian;
     if (gaussian->epochs == 0 || adaptive->epochs == 0) return gaussian->epochs == 0;
-    const wide favour = state->gaussian_leads ? TUNE(10, 2) : 1 / (wide)TUNE(26, 1);
-    return (wide)gaussian->trials < favour * (wide)adaptive->trials;
+    return gaussian->trials < (state->gaussian_leads ? GAUSSIAN_FAVOUR : 1) * adaptive->trials;
 }
 
 // Each breed comes back with a larger population.
@@ -31,8 +41,8 @@ DEVICE_FN void epoch_plan(const SearchSettings *s, SearchState *state) {
     const bool gaussian = epoch_is_gaussian(s, state);
     const wide turn = (wide)MIN(gaussian ? state->gaussian.epochs : state->adaptive.epochs, 30);
     wide count = (wide)p->first;
-    if (p->grows && gaussian) count = TUNE(11, 2.5f) * (4 + 3 * log((wide)s->space.free)) * pow((wide)TUNE(12, 2), turn);
-    else if (p->grows) count *= pow((wide)TUNE(13, 1.5f), turn);
+    if (p->grows && gaussian) count = GAUSSIAN_MEMBERS * (4 + 3 * log((wide)s->space.free)) * pow(GAUSSIAN_GROWTH, turn);
+    else if (p->grows) count *= pow(ADAPTIVE_GROWTH, turn);
     const Epoch blank = {0};
     Epoch *epoch = &state->epoch;
     *epoch = blank;
@@ -66,15 +76,15 @@ DEVICE_FN bool epoch_stagnates(Team team, const SearchSettings *s, Epoch *epoch)
     const whole m = ranked ? (whole)ARRAY(bits32, s->population.order)[epoch->count / 2] : epoch->best;
     const wide cost = costs[m], violation = ARRAY(real, s->population.violations)[m];
     // Members that each creep down a hollow of their own are no progress.
-    const wide least = epoch->noise + (epoch->breed == BREED_GAUSSIAN ? TUNE(27, 0) : TUNE(28, 0.2f)) * (cost - costs[epoch->best]);
+    const wide share = epoch->breed == BREED_GAUSSIAN ? 0 : LEAST_PROGRESS;
+    const wide least = epoch->noise + share * (cost - costs[epoch->best]);
     if (violation < epoch->level_violation * (wide)0.999f || cost < epoch->level - least) {
         epoch->level = cost;
         epoch->level_violation = violation;
         epoch->level_age = epoch->age;
     }
-    const whole patience = (whole)(TUNE(14, 30) + TUNE(15, 5) * s->space.free) + epoch->level_age / (whole)TUNE(16, 4);
     const bool slow = epoch->breed == BREED_CLASSIC && epoch->noise <= epoch->tolerance;
-    return epoch->age - epoch->level_age > (slow ? 4 : 1) * patience;
+    return epoch->age - epoch->level_age > (slow ? 4 : 1) * PATIENCE(s->space.free, epoch->level_age);
 }
 
 // Whether most members have costs within `spread` of the best one's.
@@ -85,14 +95,13 @@ DEVICE_FN bool epoch_is_within(Team team, const SearchSettings *s, const Epoch *
 
 // The spread of costs at which a population has nothing more to tell.
 DEVICE_FN wide epoch_least_spread(const SearchSettings *s, const Epoch *epoch, wide best) {
-    const wide spread = epoch->tolerance * (s->stopping.thorough ? (wide)TUNE(17, 1e-6f) : (wide)TUNE(18, 0.03f));
+    const wide spread = epoch->tolerance * (s->stopping.thorough ? FULLY_COLLAPSED : COLLAPSED);
     return MAX(spread, MAX(rounding_of(best) / 4, epoch->noise));
 }
 
 // The spread at which it has no hope of the best cost seen.
-DEVICE_FN wide epoch_hopeless_spread(const SearchSettings *s, const SearchState *state, wide best) {
-    const wide share = (wide)TUNE(19, 1e-2f);
-    return share * best - share * state->ledger.best_cost;
+DEVICE_FN wide epoch_hopeless_spread(const SearchState *state, wide best) {
+    return HOPELESS * best - HOPELESS * state->ledger.best_cost;
 }
 
 // SciPy's test: the standard deviation of the costs, against their mean.
@@ -114,7 +123,7 @@ DEVICE_FN bool epoch_wants_polish(const SearchSettings *s, const SearchState *st
     const Epoch *epoch = &state->epoch;
     if (!s->polish.enabled || best == epoch->polished_from || epoch->noise > epoch->tolerance) return false;
     if (epoch->review != REVIEW_ROUTINE) return epoch->review != REVIEW_COLLAPSE;
-    return (wide)epoch->polish_evaluations <= (wide)(epoch->age * epoch->count) * TUNE(20, 0.15f);
+    return (wide)epoch->polish_evaluations <= (wide)(epoch->age * epoch->count) * POLISH_SHARE;
 }
 
 // Whether the better members all have the integers of the last polished minimum, which L-BFGS could not vary.

@@ -8,6 +8,8 @@
 
 #include "population.h"
 
+#define FIRST_SIGMA ((wide)0.2f)  // Empirical.
+
 // The rows of Adaptation.vectors.
 #define GAUSSIAN_MEAN ARRAY(wide, s->adaptation.vectors)
 #define GAUSSIAN_SIGMA_PATH (GAUSSIAN_MEAN + PADDED(s->space.free))
@@ -25,13 +27,13 @@ typedef struct {
     wide c_mu;
 } GaussianRates;
 
-DEVICE_FN GaussianRates gaussian_rates(const SearchSettings *s, wide n, wide mu_eff) {
+DEVICE_FN GaussianRates gaussian_rates(wide n, wide mu_eff) {
     GaussianRates r;
-    r.c_sigma = (mu_eff + 2) / (n + mu_eff + TUNE(6, 3));
+    r.c_sigma = (mu_eff + 2) / (n + mu_eff + 3);  // Empirical: the tutorial has 5.
     r.d_sigma = 1 + 2 * MAX(0, sqrt((mu_eff - 1) / (n + 1)) - 1) + r.c_sigma;
     r.c_c = (4 + mu_eff / n) / (n + 4 + 2 * mu_eff / n);
     r.c_1 = 2 / ((n + (wide)1.3f) * (n + (wide)1.3f) + mu_eff);
-    r.c_mu = MIN(1 - r.c_1, TUNE(7, 2) * ((wide)0.25f + mu_eff + 1 / mu_eff - 2) / ((n + 2) * (n + 2) + mu_eff));
+    r.c_mu = MIN(1 - r.c_1, 2 * ((wide)0.25f + mu_eff + 1 / mu_eff - 2) / ((n + 2) * (n + 2) + mu_eff));
     return r;
 }
 
@@ -49,7 +51,7 @@ DEVICE_FN void gaussian_set_weights(Team team, const SearchSettings *s, Epoch *e
         minus_squares += MIN(w[k], 0) * w[k];
     }
     epoch->mass = plus * plus / plus_squares;
-    const GaussianRates r = gaussian_rates(s, n, epoch->mass);
+    const GaussianRates r = gaussian_rates(n, epoch->mass);
     wide alpha = MIN(1 + r.c_1 / r.c_mu, 1 + 2 * minus * minus / minus_squares / (epoch->mass + 2));
     alpha = MIN(alpha, (1 - r.c_1 - r.c_mu) / (n * r.c_mu));
     SYNC();
@@ -67,7 +69,7 @@ DEVICE_FN void gaussian_begin(Team team, const SearchSettings *s, Epoch *epoch) 
         GAUSSIAN_MEAN[j] = mean;
         GAUSSIAN_SIGMA_PATH[j] = GAUSSIAN_PATH[j] = 0;
     }
-    epoch->sigma = (wide)TUNE(8, 0.2f);
+    epoch->sigma = FIRST_SIGMA;
     SYNC();
 }
 
@@ -120,7 +122,7 @@ DEVICE_FN void gaussian_measure_step(Team team, const SearchSettings *s, wide si
 // Move the mean, the paths, the covariance and the step size towards the ranked members.
 DEVICE_FN void gaussian_learn(Team team, const SearchSettings *s, Epoch *epoch) {
     const whole n = s->space.free, count = epoch->count;
-    const GaussianRates r = gaussian_rates(s, (wide)n, epoch->mass);
+    const GaussianRates r = gaussian_rates((wide)n, epoch->mass);
     GLOBAL wide *y = ARRAY(wide, s->adaptation.steps), *z = ARRAY(wide, s->adaptation.spare);
     GLOBAL wide *p_sigma = GAUSSIAN_SIGMA_PATH, *p_c = GAUSSIAN_PATH, *shift = GAUSSIAN_SHIFT;
     GLOBAL const wide *w = GAUSSIAN_WEIGHTS;

@@ -14,6 +14,8 @@ typedef enum {
 // The step to a neighbour, relative to each coordinate. Empirical: well above where L-BFGS stops.
 #define RESOLUTION ((real)(sizeof(real) == 8 ? 1e-6f : 5e-4f))
 
+#define MOST_CLIMB ((wide)0.3f)  // Empirical: of a probe, as a share of its member's height.
+
 DEVICE_FN wide rounding_of(wide cost) { return 16 * REAL_EPSILON * fabs(cost); }
 
 // Copies of the centre, whose costs differ only if the cost is noisy; and neighbours a tiny step away, which show
@@ -80,7 +82,7 @@ DEVICE_FN bool probes_show_one_basin(Team team, const SearchSettings *s, const E
         seen++;
         const wide height = ARRAY(real, s->population.costs)[member] - floor;
         const wide climb = ARRAY(real, s->population.trial_costs)[m] - floor;
-        convex &= height < INFINITY && climb >= -slack && climb <= height * TUNE(9, 0.3f) + slack;
+        convex &= height < INFINITY && climb >= -slack && climb <= height * MOST_CLIMB + slack;
     }
     return convex && 3 * seen >= probe_count(epoch);
 }

@@ -8,6 +8,10 @@
 #include "epochs.h"
 #include "polish.h"
 
+#define LEAST_SCOUTS 2   // While every polish has come to one minimum.
+#define MOST_SCOUTS 24   // Once they haven't.
+#define SCOUT_POINTS 10  // A scout sets out from the best of these. At most MOST_PROBES, for which there is room.
+
 // After a polish: learn whether the cost has more than one minimum.
 DEVICE_FN void scouting_note_minimum(SearchState *state, wide tolerance) {
     if (!state->epoch.smooth) return;
@@ -30,18 +34,16 @@ DEVICE_FN bool scouting_is_due(const SearchSettings *s, const SearchState *state
     const bool decides = standing == 0 && state->agreed + 1 == s->stopping.agree;
     if (!decides && !(standing > 0 && state->scouts_lead)) return false;
     if (epoch->scouts == 0) return true;
-    const whole spent = state->ledger.evaluations - epoch->scouting_began;
-    if ((wide)spent > TUNE(34, 1) * (wide)epoch->scouting_began) return false;
-    return epoch->scouts < (state->minima > 1 ? TUNE(35, 24) : TUNE(36, 2));
+    if (state->ledger.evaluations > 2 * epoch->scouting_began) return false;  // They at most double a search.
+    return epoch->scouts < (state->minima > 1 ? MOST_SCOUTS : LEAST_SCOUTS);
 }
 
 DEVICE_FN void scouting_propose(Team team, const SearchSettings *s, SearchState *state) {
     Epoch *epoch = &state->epoch;
     if (epoch->scouts++ == 0) epoch->scouting_began = state->ledger.evaluations;
-    const whole count = (whole)TUNE(37, 10);
     state->key = random_split(state->key, -1);
-    population_sample(team, s, state, count);
-    search_submit(s, state, FOR_SAMPLE, 0, count);
+    population_sample(team, s, state, SCOUT_POINTS);
+    search_submit(s, state, FOR_SAMPLE, 0, SCOUT_POINTS);
 }
 
 // Begin a polish from the best of the fresh points. Returns false if none has a finite cost.

@@ -145,8 +145,7 @@ typedef struct {
     Stopping stopping;
     GateSettings gate;
     offset minimum;  // real[free]: where the last polish ended
-    offset centre;  // real[free]: the point under review
-    wide tune[40];
+    offset centre;   // real[free]: the point under review
 } SearchSettings;
 
 // Why the best member is under review.
@@ -233,7 +232,6 @@ typedef struct {
     whole verdict;  // A Status. The driver may set it when consulted.
 } SearchState;
 
-#define TUNE(i, value) (isnan(s->tune[i]) ? (value) : s->tune[i])
 #define MEMBER(m) (ARRAY(real, s->population.members) + (m) * s->space.free)
 #define TRIAL(m) (ARRAY(real, s->population.trials) + (m) * s->space.free)
 #define PICKS(row) (ARRAY(bits32, s->population.picks) + (row) * s->population.capacity)
