@@ -13,7 +13,7 @@ from thalweg.engine.status import Status
 from thalweg.engine.stepper import Array, Records, Settings, Table
 from thalweg.problem.constraints import Constraints
 from thalweg.problem.variables import Variables
-from thalweg.solvers.gate import gate_settings, report_violation
+from thalweg.solvers.gate import explain_violation, gate_settings, report_violation
 from thalweg.solvers.solver import Solver
 from thalweg.solvers.strategies import Strategy
 
@@ -266,6 +266,8 @@ class SearchSolver(Solver):
                 f"Ran out of evaluations when {agreed} of the {self.agree} restarts needed had reached"
                 " the best cost; raise max_evaluations to go on."
             )
+        if self.constraints is not None:
+            explain_violation(fields)
 
 
 def _padded(length: int) -> int:
