@@ -1,4 +1,8 @@
-"""NIST's 27 nonlinear regression problems (Statistical Reference Datasets), as costs to minimise.
+"""NIST's 27 nonlinear regression problems (Statistical Reference Datasets), searched from bounds alone.
+
+Each parameter lies between a tenth of its certified value and three times it. A search is compiled, and otherwise
+at its defaults. "Digits" are those to which its cost agrees with the certified one, at worst over the seeds. NIST
+gives 11. No clock is read.
 
 The models follow the formulas in NIST's files, with b1 as b[0]. The data is read from beside the repository.
 """
@@ -10,7 +14,8 @@ from functools import cache
 
 import numpy as np
 
-from benchmarks.common import SHARED
+import thalweg
+from benchmarks.common import SHARED, print_table
 
 FOLDER = SHARED / "nist"
 
@@ -161,3 +166,31 @@ def load(name):
 
     certified_cost = float(re.search(r"Residual Sum of Squares:\s*(\S+)", text)[1])
     return Problem(name, model, cost, x, y, table[:, :2].T.copy(), table[:, 2].copy(), certified_cost)
+
+
+def search_from_bounds(problem, seed):
+    bounds = np.sort(np.outer(problem.certified, [0.1, 3]), axis=1)
+    with np.errstate(all="ignore"):
+        return thalweg.search(problem.cost, bounds, seed=seed, compile=True, progress=False)
+
+
+def main(quick):
+    if not FOLDER.exists():
+        print("Skipped: NIST's data is absent.")
+        return
+    seeds, rows = range(1 if quick else 10), []
+    for problem in map(load, ["BoxBOD", "Eckerle4"] if quick else MODELS):
+        results = [search_from_bounds(problem, seed) for seed in seeds]
+        errors = np.array([abs(result.fun / problem.certified_cost - 1) for result in results])
+        rows.append(
+            [
+                problem.name,
+                len(problem.certified),
+                np.count_nonzero(errors <= 1e-6),
+                sum(result.success for result in results),
+                f"{-np.log10(np.clip(errors.max(), 1e-11, 1)) + 0:.1f}",
+                f"{np.median([result.nfev for result in results]):,.0f}",
+            ]
+        )
+    header = ["Problem", "Parameters", f"Seeds of {len(seeds)} at 6 digits", "Successes", "Digits"]
+    print_table([*header, "Median evaluations"], rows)
