@@ -3,8 +3,10 @@
 The outcome of each test that does is written as JSON to the file that THALWEG_OUTCOMES names.
 """
 
+import inspect
 import json
 import os
+import re
 from pathlib import Path
 
 import scipy.optimize
@@ -27,13 +29,14 @@ def pytest_configure():
 
 
 def pytest_collection_modifyitems(items):
-    """Leave out the cases that are parametrised by another method, which are most of the time spent."""
+    """Keep the cases that name L-BFGS-B, or that go through a list of methods."""
 
-    def is_for_another_method(item):
+    def may_call_it(item):
         method = getattr(item, "callspec", None) and item.callspec.params.get("method")
-        return isinstance(method, str) and method.lower() != "l-bfgs-b"
+        text = method if isinstance(method, str) else item.name + inspect.getsource(item.function)
+        return re.search("l-bfgs-b|methods", text, re.IGNORECASE)
 
-    items[:] = [item for item in items if not is_for_another_method(item)]
+    items[:] = filter(may_call_it, items)
 
 
 def pytest_runtest_logreport(report):

@@ -76,7 +76,8 @@ class Jax(Framework):
         def differentiable(point: Any) -> Any:
             value = fun(point)
             if isinstance(value, jax.core.Tracer):
-                return value.reshape(()) if value.size == 1 else value
+                one_real(np.zeros(value.shape, value.dtype))  # For its error, which is clearer than JAX's.
+                return value.reshape(())
             constants.append(value)
             return 0.0
 

@@ -59,10 +59,9 @@ typedef struct {
 } LineSearchState;
 
 DEVICE_FN void line_search_place(Team team, const LineSearchSettings *settings, whole row, wide step) {
-    const VectorBox everywhere = {false, 0, 0};
     GLOBAL const real *x = ARRAY(real, settings->x), *d = ARRAY(real, settings->direction);
     GLOBAL real *point = ARRAY(real, settings->points) + row * settings->rules.size;
-    EACH(i, settings->rules.size) point[i] = vector_inside(everywhere, i, x[i] + step * d[i]);
+    EACH(i, settings->rules.size) point[i] = vector_finite(x[i] + step * d[i]);
 }
 
 // A variable's scale at a step: its size there, or at the start if that is small but not zero.

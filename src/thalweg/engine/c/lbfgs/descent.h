@@ -7,7 +7,7 @@
 // A variable that rounding leaves just short of its bound is put on it.
 DEVICE_FN real lbfgs_on_path(Lbfgs run, whole i, wide step) {
     const wide move = step * run.d[i], room = vector_room(run.box, i, run.x[i], move);
-    if (run.box.bounded && move != 0 && fabs(move) >= room * (1 - 4 * REAL_EPSILON)) {
+    if (move != 0 && fabs(move) >= room * (1 - 4 * REAL_EPSILON)) {
         return (real)(move > 0 ? vector_upper(run.box, i) : vector_lower(run.box, i));
     }
     return vector_inside(run.box, i, run.x[i] + move);
@@ -25,7 +25,8 @@ DEVICE_FN void lbfgs_try(Lbfgs run) {
     LbfgsState *state = run.state;
     GLOBAL real *restrict point = lbfgs_s(run, -1);
     const wide step = state->search.step;
-    EACH(i, run.size) point[i] = lbfgs_on_path(run, i, step);
+    if (run.box.bounded) EACH(i, run.size) point[i] = lbfgs_on_path(run, i, step);
+    else EACH(i, run.size) point[i] = vector_finite(run.x[i] + step * run.d[i]);  // Apart, so that it is vectorised.
     if (!run.settings->gradient && (state->settling || state->guesses < 0)) {
         state->trial_cost = state->settling ? state->best_cost : state->guess_cost;
         state->guesses = 0;
@@ -172,7 +173,8 @@ DEVICE_FN wide lbfgs_curvature_at_end(Lbfgs run, wide curvature, wide change) {
     GLOBAL real *y = lbfgs_y(run, -1);
     LBFGS_SUM(slope, i, s[i] != 0 ? (wide)run.g[i] * s[i] : 0);
     const wide excess = slope - curvature / 2 - change;  // 0 on a parabola.
-    if (!(fabs(excess) > MAX(1000 * run.state->noise.level, 1e-3 * curvature) && isfinite(excess))) return curvature;
+    const bool convex = fabs(excess) < curvature / 2;  // If not, the cubic is a poor model, or the gradient is wrong.
+    if (!convex || fabs(excess) <= MAX(1000 * run.state->noise.level, 1e-3 * curvature)) return curvature;
     const wide factor = CLAMP(1 + 6 * (excess / curvature), 0.5, 2);
     EACH(i, run.size) y[i] = (real)(y[i] * factor);
     return curvature * factor;

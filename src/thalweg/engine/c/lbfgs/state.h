@@ -266,6 +266,10 @@ DEVICE_FN wide lbfgs_span(Lbfgs run, whole i, wide share, wide ulps) {
 
 // The length of a vector: the largest share of a variable's scale in it.
 DEVICE_FN wide lbfgs_length(Lbfgs run, GLOBAL const real *vector) {
+    if (!run.box.bounded) {  // Apart, so that it is vectorised.
+        LBFGS_MAX(open, i, fabs(vector[i]) / (wide)MAX(fabs(run.x[i]), run.floors[i]));
+        return open;
+    }
     LBFGS_MAX(length, i, fabs(vector[i]) / lbfgs_scale(run, i));
     return length;
 }

@@ -69,6 +69,8 @@ typedef struct {
 DEVICE_FN wide vector_lower(VectorBox box, whole i) { return box.bounded ? MAX(box.lower[i], -REAL_MAX) : -REAL_MAX; }
 DEVICE_FN wide vector_upper(VectorBox box, whole i) { return box.bounded ? MIN(box.upper[i], REAL_MAX) : REAL_MAX; }
 
+DEVICE_FN real vector_finite(wide value) { return (real)CLAMP(value, -REAL_MAX, REAL_MAX); }
+
 DEVICE_FN real vector_inside(VectorBox box, whole i, wide value) {
     const wide lower = vector_lower(box, i), upper = vector_upper(box, i);
     return (real)CLAMP(value, lower, upper);
