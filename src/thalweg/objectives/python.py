@@ -28,13 +28,15 @@ def _real_array(value: Any) -> np.ndarray | None:
         array = np.asarray(value.detach().cpu() if hasattr(value, "detach") else value)
     except (TypeError, ValueError):
         return None
-    return array if array.dtype.kind in "fiub" else None
+    if array.dtype.kind not in "fiub":
+        return None
+    # The data under a mask would read as a good cost, or as a constraint that is met.
+    is_masked = type(value) is not np.ndarray and isinstance(value, np.ma.MaskedArray)
+    return np.where(np.ma.getmaskarray(value), np.nan, array) if is_masked else array
 
 
 def one_real(value: Any) -> float:
     """What the cost returned, as a float; or an error that says what it was."""
-    if isinstance(value, np.ma.MaskedArray):
-        value = np.ma.filled(value.astype(float), np.nan)  # Its data would read as a cost of 0.
     if isinstance(value, numbers.Number) and not isinstance(value, complex | np.complexfloating):
         return float(value)  # type: ignore[arg-type]
     array = _real_array(value)
