@@ -173,7 +173,7 @@ def black_scholes_smile(p):
         vol = p[0] + p[1] * np.log(K / 100) ** 2
         d1 = (np.log(100 / K) + (p[2] + vol**2 / 2)) / vol
         price = 100 * norm.cdf(d1) - K * np.exp(-p[2]) * st.norm.cdf(d1 - vol, 0.0, 1.0)
-        err.append((price - quote) / (100 * norm._pdf(d1)))
+        err.append((price - quote) / (100 * norm.pdf(d1)))
     return np.mean(np.square(err))
 
 

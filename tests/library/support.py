@@ -1,4 +1,4 @@
-"""Comparing many small functions with Python in one compile."""
+"""Comparing small functions of four variables with Python."""
 
 import warnings
 
@@ -21,8 +21,8 @@ def flat(value):
     return [np.ravel(part) * 1.0 for part in numbers] + [np.array([*array.shape, array.ndim]) * 1.0]
 
 
-def packed(x, functions):
-    parts = [part for function in functions for part in flat(function(x))]
+def packed(x, function):
+    parts = flat(function(x))
     total = sum(np.sum(part * np.cos(np.arange(len(part)) + k)) for k, part in enumerate(parts))
     return [total, *parts]
 
@@ -33,39 +33,27 @@ def quietly(function, *args):
         return function(*args)
 
 
-def compare(functions, points=POINTS, *, lanes=True, gradient=True):
+def compare(function, points=POINTS, *, lanes=True):
     """Values, shapes, and the gradient of a weighted sum of them all. No point may be left to Python."""
-    program = build_program(packed, points[0], args=(functions,), vector=True)
-    values, slopes, raised = run(program, points, lanes=lanes, gradient=gradient)
+    program = build_program(packed, points[0], args=(function,), vector=True)
+    values, slopes, raised = run(program, points, lanes=lanes, gradient=True)
     assert not raised.any()
     for point, found in zip(points, values, strict=True):
-        start = 1
-        for function in functions:
-            expected = np.concatenate(flat(quietly(function, point.copy())))
-            scale = np.max(
-                abs(expected[np.isfinite(expected)])
-            )  # Sums that cancel are judged by their terms.
-            np.testing.assert_allclose(
-                found[start : start + len(expected)],
-                expected,
-                rtol=1e-9,
-                atol=1e-13 * scale,
-                err_msg=f"line {function.__code__.co_firstlineno}",
-            )
-            start += len(expected)
-    if gradient:
-        steps = 1e-6 * np.eye(points.shape[1])
-        ends = [[quietly(packed, points[0] + side * h, functions)[0] for h in steps] for side in (1, -1)]
-        expected = np.subtract(*ends) / 2e-6
-        np.testing.assert_allclose(slopes[0], expected, atol=2e-6 * (1 + abs(expected).max()))
+        expected = np.concatenate(flat(quietly(function, point.copy())))
+        scale = np.max(abs(expected[np.isfinite(expected)]))  # Sums that cancel are judged by their terms.
+        np.testing.assert_allclose(found[1:], expected, rtol=1e-9, atol=1e-13 * scale)
+    steps = 1e-6 * np.eye(points.shape[1])
+    ends = [[quietly(packed, points[0] + side * h, function)[0] for h in steps] for side in (1, -1)]
+    expected = np.subtract(*ends) / 2e-6
+    np.testing.assert_allclose(slopes[0], expected, atol=2e-6 * (1 + abs(expected).max()))
 
 
-def table(functions, size=8, **options):
-    """A test of a list of functions, a group at a time. The two vector forms alternate."""
-    groups = [functions[start : start + size] for start in range(0, len(functions), size)]
+def table(functions):
+    """A test of each of a list of functions. The two vector forms alternate."""
+    lines = [f"line {function.__code__.co_firstlineno}" for function in functions]
 
-    @pytest.mark.parametrize("k", range(len(groups)))
+    @pytest.mark.parametrize("k", range(len(functions)), ids=lines)
     def test(k):
-        compare(groups[k], lanes=k % 2 == 0, **options)
+        compare(functions[k], lanes=k % 2 == 0)
 
     return test

@@ -55,9 +55,7 @@ def by_every_method(x, distribution, methods):
 @pytest.mark.parametrize(
     "name",
     [
-        pytest.param(
-            name, marks=[] if name in ("norm", "lognorm", "t", "gamma", "poisson") else pytest.mark.slow
-        )
+        pytest.param(name, marks=[] if name in ("norm", "gamma", "poisson") else pytest.mark.slow)
         for name in CONTINUOUS | DISCRETE
     ],
 )
@@ -70,12 +68,15 @@ def test_every_method(name):
     points = np.array([usual, *[[x, *shapes, *place] for x, shapes, place in rows]])
     program = build_program(by_every_method, usual, args=(distribution, methods), vector=True)
     values, slopes, raised = run(program, points, lanes=True, gradient=True)
-    assert raised.mean() < 0.3
+    is_valid = ~np.isnan(quietly(distribution.support, *points.T[1:])[0])
+    assert raised[is_valid].mean() < 0.3
     points, values = points[~raised], values[~raised]
     results = quietly(by_every_method, points.T, distribution, methods)[1:]
     for method, found, expected in zip(methods, values.T[1:], results, strict=True):
         # A log density is a sum of terms that may cancel; and SciPy itself takes some sf as 1 - cdf.
         slack = 1e-13 if method in ("logpdf", "logpmf", "ppf", "isf") else 1e-290
+        if name in DISCRETE and method in ("logcdf", "logsf"):
+            slack = 1e-14  # SciPy takes the logarithm of a rounded number near 1.
         close = np.isclose(found, expected, 1e-9, slack, equal_nan=True)
         assert close.all(), (method, np.c_[points, found, expected][~close][:5])
     for k in range(len(usual)) if name in CONTINUOUS else np.flatnonzero(usual % 1):

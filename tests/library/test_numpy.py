@@ -157,10 +157,10 @@ ALGEBRA = [
     lambda x: (linalg.pinv(grid(x, 2, 5)), linalg.svd(grid(x, 3, 4), compute_uv=False)),
 ]
 
-test_elementwise = table(ELEMENTWISE, 5)
-test_arranging = table(ARRANGING, 5)
-test_statistics = table(STATISTICS, 5)
-test_products = table(PRODUCTS, 4)
-test_curves = table(CURVES, 4)
-test_transforms = table(TRANSFORMS, 2)
-test_algebra = table(ALGEBRA, 2)
+test_elementwise = table(ELEMENTWISE)
+test_arranging = table(ARRANGING)
+test_statistics = table(STATISTICS)
+test_products = table(PRODUCTS)
+test_curves = table(CURVES)
+test_transforms = table(TRANSFORMS)
+test_algebra = table(ALGEBRA)

@@ -90,8 +90,8 @@ SIGNALS = [
     ),
 ]
 
-test_special = table(SPECIAL, 3)
-test_stats = table(STATS, 4)
-test_algebra = table(ALGEBRA, 3)
-test_curves = table(CURVES, 3)
-test_signals = table(SIGNALS, 3)
+test_special = table(SPECIAL)
+test_stats = table(STATS)
+test_algebra = table(ALGEBRA)
+test_curves = table(CURVES)
+test_signals = table(SIGNALS)

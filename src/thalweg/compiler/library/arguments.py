@@ -1,5 +1,6 @@
 """Checking and converting what a rule is given."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from thalweg.compiler.arrays.building import as_array, element_of, is_known, is_scalar, scalar
 from thalweg.compiler.arrays.elements import DTYPES, is_finite
 from thalweg.compiler.arrays.elementwise import anywhere
-from thalweg.compiler.arrays.labels import is_series
+from thalweg.compiler.arrays.labels import is_series, labelled_like
 from thalweg.compiler.arrays.trace import current
 from thalweg.compiler.arrays.values import Array, Selection, Symbolic
 from thalweg.compiler.errors import CompileError
@@ -54,6 +55,18 @@ def unlabelled(value: Any, name: str) -> Array:
     if is_series(value):
         raise CompileError(f"calls {name} on a pandas column; its .to_numpy() would compile")
     return as_array(value)
+
+
+def keeping_labels(function: Callable[..., Any]) -> Callable[..., Any]:
+    """For a rule whose real function gives a pandas column for one, as every ufunc does."""
+
+    def labelled(*args: Any, **options: Any) -> Any:
+        result, operands = function(*args, **options), [*args, *options.values()]
+        if isinstance(result, tuple):
+            return tuple(labelled_like(part, operands) for part in result)
+        return labelled_like(result, operands)
+
+    return labelled
 
 
 def real_array(value: Any, name: str) -> Array:

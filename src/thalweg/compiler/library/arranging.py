@@ -1,5 +1,6 @@
 """Grids, padding, picking and placing elements."""
 
+import functools
 import operator
 from typing import Any
 
@@ -210,6 +211,20 @@ def histogram(a: Any, bins: Any = 10, range: Any = None, density: bool = False, 
     places = np.where(a == edges[-1], len(edges) - 1, np.searchsorted(edges, a, "right"))
     counts = _binned(places, 1 if weights is None else as_array(weights).ravel(), len(edges) + 1)[1:-1]
     return (counts / np.diff(edges) / counts.sum() if density else counts), edges
+
+
+def _of_shape(function: Any, arr: Any, *args: Any, **options: Any) -> Any:
+    return function(np.broadcast_to(0.0, np.shape(arr)), *fixed(args, "a diagonal"), **options)
+
+
+for _function in (np.diag_indices_from, np.tril_indices_from, np.triu_indices_from):
+    rule(_function)(functools.partial(_of_shape, _function))
+
+
+@rule(np.isin)
+def isin(element: Any, test_elements: Any, *, invert: bool = False) -> Any:
+    found = np.any(as_array(element)[..., None] == as_array(test_elements).ravel(), axis=-1)
+    return ~found if invert else found
 
 
 rule(np.compress)(

@@ -106,10 +106,20 @@ def _log_choose(n: Any, k: Any) -> Any:
     return gammaln(n + 1) - (gammaln(k + 1) + gammaln(n - k + 1))
 
 
+def _beta_binomial(k: Any, n: Any, a: Any, b: Any) -> Any:
+    return _log_choose(n, k) + betaln(k + a, n - k + b) - betaln(a, b)
+
+
 def _gaussian_mass(a: Any, b: Any) -> Any:
     """log(ndtr(b) - ndtr(a)), from the nearer tail."""
     low, high = where(a > 0, -b, a), where(a > 0, -a, b)
     return special.log_ndtr(high) + log(-expm1(special.log_ndtr(low) - special.log_ndtr(high)))
+
+
+def _inverse_gaussian(z: Any, mu: Any, side: int) -> Any:
+    """The logarithm of the distribution function, or for side -1, of the survival function."""
+    first = special.log_ndtr(side * (z / mu - 1) / sqrt(z))
+    return first + log1p(side * exp(2 / mu + special.log_ndtr(-(z / mu + 1) / sqrt(z)) - first))
 
 
 def _scaled_log(z: Any, c: Any) -> Any:
@@ -231,12 +241,66 @@ CONTINUOUS = {
     ),
     "invgauss": Family(
         logpdf=lambda z, mu: -LOG_ROOT_TAU - 1.5 * log(z) - (z / mu - 1) ** 2 / (2 * z),
+        cdf=lambda z, mu: exp(_inverse_gaussian(z, mu, 1)),
+        sf=lambda z, mu: exp(_inverse_gaussian(z, mu, -1)),
+        logcdf=lambda z, mu: _inverse_gaussian(z, mu, 1),
+        logsf=lambda z, mu: _inverse_gaussian(z, mu, -1),
         support=(0, inf),
         is_open=True,
     ),
     "vonmises": Family(
         logpdf=lambda z, kappa: kappa * special.cosm1(z) - log(2 * pi * special.i0e(kappa)),
         valid=lambda kappa: kappa >= 0,
+    ),
+    "moyal": Family(
+        pdf=lambda z: exp(-0.5 * (z + exp(-z)) - LOG_ROOT_TAU),
+        cdf=lambda z: special.erfc(exp(-0.5 * z) / sqrt(2)),
+        sf=lambda z: special.erf(exp(-0.5 * z) / sqrt(2)),
+    ),
+    "levy": Family(
+        pdf=lambda z: exp(-0.5 / z) / (z * sqrt(2 * pi * z)),
+        cdf=lambda z: special.erfc(sqrt(0.5 / z)),
+        sf=lambda z: special.erf(sqrt(0.5 / z)),
+        support=(0, inf),
+        is_open=True,
+    ),
+    "powerlaw": Family(
+        logpdf=lambda z, a: log(a) + xlogy(a - 1, z),
+        cdf=lambda z, a: z**a,
+        sf=lambda z, a: -expm1(a * log(z)),
+        logcdf=lambda z, a: a * log(z),
+        support=(0, 1),
+        unless=lambda z, a: z == 0,
+    ),
+    "truncexpon": Family(
+        logpdf=lambda z, b: -z - log(-expm1(-b)),
+        cdf=lambda z, b: expm1(-z) / expm1(-b),
+        sf=lambda z, b: (exp(-b) - exp(-z)) / expm1(-b),
+        support=lambda b: (0, b),
+    ),
+    "exponweib": Family(
+        logpdf=lambda z, a, c: log(a * c) + xlogy(a - 1, -expm1(-(z**c))) - z**c + xlogy(c - 1, z),
+        cdf=lambda z, a, c: (-expm1(-(z**c))) ** a,
+        sf=lambda z, a, c: -expm1(a * log1p(-exp(-(z**c)))),
+        support=(0, inf),
+        unless=lambda z, a, c: (z > 0) & (z**c < 1e-6),  # SciPy's sf loses its digits there.
+    ),
+    "burr12": Family(
+        logpdf=lambda z, c, d: log(c * d) + xlogy(c - 1, z) + xlog1py(-d - 1, z**c),
+        cdf=lambda z, c, d: -expm1(-d * log1p(z**c)),
+        sf=lambda z, c, d: exp(-d * log1p(z**c)),
+        logsf=lambda z, c, d: -d * log1p(z**c),
+        logcdf=lambda z, c, d: log1p(-((1 + z**c) ** -d)),
+        support=(0, inf),
+        unless=lambda z, c, d: (z > 0) & (z**c < 1e-6),  # SciPy's logcdf loses its digits there.
+    ),
+    "gengamma": Family(
+        logpdf=lambda z, a, c: log(abs(c)) + xlogy(c * a - 1, z) - z**c - gammaln(a),
+        cdf=lambda z, a, c: where(c > 0, gammainc(a, z**c), gammaincc(a, z**c)),
+        sf=lambda z, a, c: where(c > 0, gammaincc(a, z**c), gammainc(a, z**c)),
+        support=(0, inf),
+        valid=lambda a, c: (a > 0) & (abs(c) > 0),
+        unless=lambda z, a, c: z == 0,
     ),
     "rice": Family(
         pdf=lambda z, b: z * exp(-((z - b) ** 2) / 2) * special.i0e(z * b),
@@ -323,6 +387,10 @@ CONTINUOUS = {
         mean=lambda df: df,
         var=lambda df: 2 * df,
     ),
+    "chi": _by_gamma(
+        lambda z, df: (df / 2, z * z / 2),
+        logpdf=lambda z, df: (1 - df / 2) * log(2) - gammaln(df / 2) + xlogy(df - 1, z) - z * z / 2,
+    ),
     "invgamma": _by_gamma(
         lambda z, a: (a, 1 / z),
         False,
@@ -395,7 +463,7 @@ DISCRETE = {
         valid=lambda p: (p > 0) & (p <= 1),
     ),
     "betabinom": Family(
-        logpdf=lambda k, n, a, b: _log_choose(n, k) + betaln(k + a, n - k + b) - betaln(a, b),
+        logpdf=lambda k, n, a, b: _beta_binomial(np.clip(k, 0, n), n, a, b),  # Outside are betaln's poles.
         support=lambda n, a, b: (0, n),
         valid=lambda n, a, b: _is_count(n) & (a > 0) & (b > 0),
     ),

@@ -1,5 +1,6 @@
 """Dense linear algebra on a workspace. Sections are those of Golub and Van Loan, Matrix Computations (2013)."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,9 @@ from thalweg.compiler.library.formulas import conjugate, copysign, detached, pre
 from thalweg.compiler.library.workspace import Matrix, Workspace
 
 MAX_SWEEPS = 40  # Jacobi's method converges quadratically, in under ten as a rule.
+MAX_SQUARINGS = 20  # Each may double the error.
+_TAYLOR_TERMS = 19  # Enough for a norm of 1.
+_MAX_UNROLLED_PRODUCT = 3  # Its order. Empirical.
 
 
 def _size(element: Element) -> Node:
@@ -108,6 +112,28 @@ def orthogonalise(work: Workspace, columns: Matrix, *, count: int) -> list[Matri
             coefficient = r[k, j] = product(k, j) * (1.0 / size)
             _subtract_row(work, columns, j, coefficient * (1.0 / size), k)
     return [r, columns]
+
+
+def exponential(work: Workspace, a: Matrix, *, squarings: Node) -> list[Matrix]:
+    """exp(2^squarings a), for a norm of at most 1: Taylor's series, then repeated squaring (9.3.1)."""
+    n, inner = a.shape[0], Workspace(a.shape[0] <= _MAX_UNROLLED_PRODUCT)
+    result = work.matrix(a.shape, a.kind, lambda index: _is_same(*index))
+
+    def update(left: Matrix, new: Callable[[Any, Element], Element]) -> None:
+        """Each element of the result becomes new(index, that element of left @ result)."""
+        product = inner.matrix(
+            a.shape, a.kind, lambda ij: inner.total(0, n, lambda k: left[ij[0], k] * result[k, ij[1]])
+        )
+        product.each(lambda index: result.__setitem__(index, new(index, product[index])))
+
+    for step in work.span(0, _TAYLOR_TERMS):
+        weight = 1.0 / cast(_TAYLOR_TERMS - step, "f")
+        update(a, lambda index, product: product * weight + cast(_is_same(*index), "f"))  # noqa: B023
+    with current().graph.loop(MAX_SQUARINGS) as region:
+        done = cast(region.loop.index, "f")
+        update(result, lambda index, product: select(done < squarings, product, result[index]))
+        region.stop_unless(done + 1.0 < squarings)
+    return [result]
 
 
 def _rotate(matrix: Matrix, first: Any, second: Any, cosine: Node, sine: Node) -> None:

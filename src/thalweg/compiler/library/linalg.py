@@ -187,6 +187,12 @@ def svd(a: Any, full_matrices: bool = True, compute_uv: bool = True) -> Any:
     return svdvals(a)
 
 
+@rule(np.linalg.vector_norm)
+def vector_norm(x: Any, *, axis: int | None = None, keepdims: bool = False, ord: Any = 2) -> Any:
+    require(isinstance(axis, int) or (axis is None and not keepdims), "takes a vector norm over several axes")
+    return np.linalg.norm(as_array(x).ravel() if axis is None else as_array(x), ord, axis, keepdims)
+
+
 @rule(np.linalg.cond)
 def cond(x: Any) -> Any:
     values = svdvals(x)

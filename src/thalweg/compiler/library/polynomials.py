@@ -9,15 +9,33 @@ from numpy import polynomial
 from thalweg.compiler.arrays.building import as_array, is_known
 from thalweg.compiler.arrays.helpers import defer_if
 from thalweg.compiler.arrays.rules import rule
-from thalweg.compiler.library.arguments import fixed, inexact, operand, require
+from thalweg.compiler.library.arguments import (
+    defer_unless_finite,
+    fixed,
+    inexact,
+    keeping_labels,
+    operand,
+    require,
+)
+from thalweg.compiler.library.stand_ins import stand_in
 
 MAX_DEGREE = 100  # Horner's rule is unrolled.
 
 
+@stand_in("a polynomial")
 class Poly1d(NamedTuple):
     """What `np.poly1d` makes of coefficients that vary."""
 
     kept: Any
+    variable: str = "x"  # A string also keeps the tuple from passing for an array.
+
+    @property
+    @rule()
+    def coeffs(self) -> Any:
+        defer_if(self.kept[0] == 0)  # NumPy drops leading zeros.
+        return self.kept
+
+    c = coef = coefficients = coeffs
 
     @rule()
     def __call__(self, x: Any) -> Any:
@@ -26,6 +44,10 @@ class Poly1d(NamedTuple):
     @rule()
     def deriv(self, m: int = 1) -> "Poly1d":
         return Poly1d(polyder(self.kept, m))
+
+    @rule()
+    def integ(self) -> "Poly1d":
+        return Poly1d(polyint(self.kept))
 
 
 def _coefficients(p: Any) -> Any:
@@ -47,7 +69,7 @@ def polyval(p: Any, x: Any) -> Any:
     return total
 
 
-rule(np.poly1d)(lambda c_or_r: Poly1d(_coefficients(c_or_r)))
+rule(np.poly1d)(lambda c_or_r, r=False: Poly1d(poly(c_or_r) if r else _coefficients(c_or_r)))
 
 
 @rule(np.polyder)
@@ -85,6 +107,13 @@ def polymul(a1: Any, a2: Any) -> Any:
 
 rule(np.polyadd)(functools.partial(_termwise, np.add))
 rule(np.polysub)(functools.partial(_termwise, np.subtract))
+
+
+@rule(np.poly)
+def poly(seq_of_zeros: Any) -> Any:
+    roots = _coefficients(inexact(seq_of_zeros))
+    require(roots.ndim == 1 and roots.kind == "f", "takes the polynomial of a matrix, or of complex roots")
+    return functools.reduce(lambda p, root: np.append(p, 0.0) - np.append(0.0, p * root), roots, np.ones(1))
 
 
 @rule(np.vander)
@@ -135,6 +164,20 @@ def _series(family: str, x: Any, c: Any) -> Any:
     return total
 
 
+def _linear(function: Any, c: Any, *args: Any, **options: Any) -> Any:
+    """NumPy's derivative or integral of a series, which is a matrix times its coefficients."""
+    c = _coefficients(inexact(c))
+    require(c.ndim == 1 and len(args) < 2 and set(options) <= {"m", "scl"}, "gives a series these options")
+    defer_unless_finite(c)
+    options = {name: fixed(value, name) for name, value in options.items()}
+    return function(np.eye(len(c)), *fixed(args, "an order"), **options) @ c
+
+
+def _of_family(family: str, suffix: str) -> Any:
+    return getattr(getattr(polynomial, family), _PREFIXES[family] + suffix)
+
+
+@stand_in("a polynomial")
 class Series(NamedTuple):
     """What the classes of `np.polynomial` make of coefficients that vary."""
 
@@ -147,22 +190,57 @@ class Series(NamedTuple):
     def __call__(self, x: Any) -> Any:
         return _series(self.family, self.offset + self.scale * operand(x), self.coef)
 
+    @rule()
+    def deriv(self, m: int = 1) -> "Series":
+        return self._replace(coef=_linear(_of_family(self.family, "der"), self.coef, m, scl=self.scale))
+
+    @rule()
+    def integ(self, m: int = 1) -> "Series":
+        return self._replace(coef=_linear(_of_family(self.family, "int"), self.coef, m, scl=1 / self.scale))
+
 
 def _construct(family: str, cls: Any, coef: Any, domain: Any = None, window: Any = None) -> Series:
     mapping = cls([0], fixed(domain, "a domain"), fixed(window, "a window")).mapparms()
     return Series(family, _coefficients(coef).copy(), *mapping)
 
 
-_CLASSES = {
-    polynomial.Polynomial: ("polynomial", "polyval"),
-    polynomial.Chebyshev: ("chebyshev", "chebval"),
-    polynomial.Legendre: ("legendre", "legval"),
-    polynomial.Hermite: ("hermite", "hermval"),
-    polynomial.HermiteE: ("hermite_e", "hermeval"),
-    polynomial.Laguerre: ("laguerre", "lagval"),
+_PREFIXES = {
+    "polynomial": "poly",
+    "chebyshev": "cheb",
+    "legendre": "leg",
+    "hermite": "herm",
+    "hermite_e": "herme",
+    "laguerre": "lag",
 }
-for _class, (_family, _name) in _CLASSES.items():
+_CLASSES = {
+    polynomial.Polynomial: "polynomial",
+    polynomial.Chebyshev: "chebyshev",
+    polynomial.Legendre: "legendre",
+    polynomial.Hermite: "hermite",
+    polynomial.HermiteE: "hermite_e",
+    polynomial.Laguerre: "laguerre",
+}
+for _class, _family in _CLASSES.items():
     rule(_class)(functools.partial(_construct, _family, _class))
-    rule(getattr(getattr(polynomial, _family), _name))(functools.partial(_series, _family))
-rule(polynomial.Polynomial.__call__)(lambda p, x: Series(_CLASSES[type(p)][0], p.coef, *p.mapparms())(x))
+    rule(_of_family(_family, "val"))(keeping_labels(functools.partial(_series, _family)))
+    for _function in (_of_family(_family, "der"), _of_family(_family, "int")):
+        rule(_function)(functools.partial(_linear, _function))
+
+
+@rule(vars(polynomial.Polynomial.__base__)["fit"].__func__)
+def _fit(cls: Any, x: Any, y: Any, deg: Any, domain: Any = None, *, w: Any = None) -> Any:
+    from thalweg.compiler.library.linalg import least_squares
+
+    require(cls in _CLASSES, "fits a polynomial class of its own")
+    x, deg, domain, w = fixed((x, deg, domain, w), "the abscissae, degree, domain or weights of a fit")
+    if is_known(y):
+        return cls.fit(x, fixed(y, "data"), deg, domain, w=w)
+    require(np.ndim(y) == 1 and not np.ndim(deg), "fits several polynomials at once, or chosen terms")
+    offset, scale = cls.fit(x, np.zeros(len(x)), deg, domain).mapparms()
+    weights = np.ones(len(x)) if w is None else np.asarray(w)
+    design = _of_family(_CLASSES[cls], "vander")(offset + scale * np.asarray(x), deg) * weights[:, None]
+    return Series(_CLASSES[cls], least_squares(design, as_array(y) * weights)[0], offset, scale)
+
+
+rule(polynomial.Polynomial.__call__)(lambda p, x: Series(_CLASSES[type(p)], p.coef, *p.mapparms())(x))
 rule(polynomial.polynomial.polyfit)(lambda x, y, deg, *, w=None: polyfit(x, y, deg, w=w)[::-1])

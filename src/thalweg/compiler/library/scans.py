@@ -76,6 +76,16 @@ def _running(combine: Combine, identity: int, a: Any, axis: int | None = None, d
     return result
 
 
+def _from_identity(
+    combine: Combine, identity: int, x: Any, *, axis: int | None = None, include_initial: bool = False
+) -> Any:
+    x = unlabelled(x, "a cumulative function")
+    require(x.ndim == 1 or (x.ndim and axis is not None), "accumulates a table along no axis")
+    result, axis = _running(combine, identity, x, axis), (axis or 0) % x.ndim
+    first = np.full((*x.shape[:axis], 1, *x.shape[axis + 1 :]), identity)
+    return np.concatenate([first, result], axis) if include_initial else result
+
+
 def _skipping_nan(combine: Combine, identity: int, a: Any, axis: int | None = None) -> Any:
     a = operand(a)
     return _running(combine, identity, np.where(np.isnan(a), identity, a), axis)
@@ -84,6 +94,8 @@ def _skipping_nan(combine: Combine, identity: int, a: Any, axis: int | None = No
 for _name, _combine, _identity in (("cumsum", operator.add, 0), ("cumprod", operator.mul, 1)):
     rule(getattr(np, _name))(functools.partial(_running, _combine, _identity))
     rule(getattr(np, f"nan{_name}"))(functools.partial(_skipping_nan, _combine, _identity))
+    if _newer := getattr(np, _name.replace("cum", "cumulative_"), None):
+        rule(_newer)(functools.partial(_from_identity, _combine, _identity))
     METHODS[_name] = getattr(np, _name)
 
 

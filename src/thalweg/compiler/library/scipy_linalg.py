@@ -7,16 +7,14 @@ from typing import Any
 import numpy as np
 import scipy.linalg
 
-from thalweg.compiler.arrays.building import as_array
+from thalweg.compiler.arrays.building import as_array, element_of
 from thalweg.compiler.arrays.helpers import defer_if, raise_if
 from thalweg.compiler.arrays.rules import rule
 from thalweg.compiler.arrays.shaping import rearrange
 from thalweg.compiler.arrays.trace import current
-from thalweg.compiler.library import linalg
+from thalweg.compiler.library import factorisations, linalg
 from thalweg.compiler.library.arguments import defer_unless_finite, fixed, require
-
-MAX_SQUARINGS = 20  # Each may double the error.
-_TAYLOR_TERMS = 19  # Enough for a norm of 1.
+from thalweg.compiler.library.workspace import per_matrix
 
 
 def _matrix(a: Any, limit: int = linalg.MAX_ORDER) -> Any:
@@ -153,21 +151,9 @@ def expm(A: Any) -> Any:
     a = linalg.square(A)
     require(a.ndim == 2, "takes the exponentials of a stack of matrices")
     squarings = np.maximum(np.ceil(np.log2(np.max(np.sum(abs(a), axis=0)))), 0.0)
-    defer_if(~(squarings <= MAX_SQUARINGS))
-    return current().call(_scale_and_square, a * np.exp2(-squarings), squarings)
-
-
-def _scale_and_square(a: Any, squarings: Any) -> Any:
-    """Taylor's series, then repeated squaring (Moler and Van Loan 2003, method 3). It is interpreted."""
-    identity = np.eye(len(a))
-    result = identity + a / _TAYLOR_TERMS
-    for k in range(_TAYLOR_TERMS - 1, 0, -1):
-        result = identity + a @ result * (1 / k)
-    for done in range(MAX_SQUARINGS):
-        if done >= squarings:
-            break
-        result = result @ result
-    return result
+    defer_if(~(squarings <= factorisations.MAX_SQUARINGS))
+    algorithm = functools.partial(factorisations.exponential, squarings=element_of(squarings))
+    return per_matrix(algorithm, [a * np.exp2(-squarings)], unrolled=False)[0]
 
 
 @rule(scipy.linalg.solve_discrete_lyapunov)

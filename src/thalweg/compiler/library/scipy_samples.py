@@ -10,6 +10,7 @@ from thalweg.compiler.arrays.building import as_array
 from thalweg.compiler.arrays.helpers import defer_if
 from thalweg.compiler.arrays.rules import rule
 from thalweg.compiler.library.arguments import fixed, inexact, real_array, require
+from thalweg.compiler.library.stand_ins import stand_in
 
 
 def _sample(a: Any) -> Any:
@@ -25,15 +26,18 @@ def _central(a: Any, axis: Any, *orders: int) -> list[Any]:
 
 
 @rule(stats.skew)
-def skew(a: Any, axis: Any = 0) -> Any:
-    second, third = _central(_sample(a), axis, 2, 3)
-    return third / second**1.5
+def skew(a: Any, axis: Any = 0, bias: bool = True) -> Any:
+    (second, third), n = _central(_sample(a), axis, 2, 3), np.size(_sample(a), axis)
+    return third / second**1.5 * (1 if bias or n < 3 else np.sqrt(n * (n - 1)) / (n - 2))
 
 
 @rule(stats.kurtosis)
-def kurtosis(a: Any, axis: Any = 0, fisher: bool = True) -> Any:
-    second, fourth = _central(_sample(a), axis, 2, 4)
-    return fourth / second**2 - 3 * fisher
+def kurtosis(a: Any, axis: Any = 0, fisher: bool = True, bias: bool = True) -> Any:
+    (second, fourth), n = _central(_sample(a), axis, 2, 4), np.size(_sample(a), axis)
+    ratio = fourth / second**2
+    if not bias and n > 3:
+        ratio = ((n * n - 1) * ratio - 3 * (n - 1) ** 2) / ((n - 2) * (n - 3)) + 3
+    return ratio - 3 * fisher
 
 
 @rule(stats.zscore)
@@ -51,11 +55,13 @@ def entropy(pk: Any, qk: Any = None, base: Any = None, axis: int = 0) -> Any:
     return total if base is None else total / np.log(fixed(base, "a base"))
 
 
+@stand_in("a correlation", is_sequence=True)
 class PearsonRResult(NamedTuple):
     statistic: Any
     pvalue: Any
 
 
+@stand_in("a regression", is_sequence=True)
 class LinregressResult(NamedTuple):
     slope: Any
     intercept: Any

@@ -11,11 +11,11 @@ from scipy import special
 from thalweg.compiler.arrays.building import as_array, is_known
 from thalweg.compiler.arrays.elements import cast, is_finite, is_inf, is_nan, known_value
 from thalweg.compiler.arrays.elementwise import EXPENSIVE, anywhere, map_elements, ufunc
-from thalweg.compiler.arrays.helpers import defer_if
+from thalweg.compiler.arrays.helpers import defer_if, raise_if
 from thalweg.compiler.arrays.rules import RULES, rule
 from thalweg.compiler.arrays.trace import current
 from thalweg.compiler.ir.nodes import Node
-from thalweg.compiler.library.arguments import fixed, inexact, operand, require
+from thalweg.compiler.library.arguments import fixed, inexact, keeping_labels, operand, require
 from thalweg.compiler.library.formulas import (
     cases,
     erf,
@@ -226,7 +226,7 @@ define("boxcox1p", lambda x, order: _box_cox(log1p(x), order))
 define("inv_boxcox", lambda y, order: exp(_inverse_box_cox(y, order)))
 define("inv_boxcox1p", lambda y, order: expm1(_inverse_box_cox(y, order)))
 define("exp1", integrals.exp1)
-define("expi", lambda x: -integrals.exp1(-x), unless=lambda x: x > 0.0)
+define("expi", integrals.expi, unless=lambda x: x > integrals.LARGEST_EXPI)
 define("ellipk", lambda m: integrals.elliptic(m)[0], unless=lambda m: m < -1e16)
 define("ellipe", lambda m: integrals.elliptic(m)[1], unless=lambda m: m < -1e16)
 for _n in (0, 1):
@@ -263,6 +263,7 @@ def spherical_jn(n: Any, z: Any) -> Any:
 
 
 @rule(special.lambertw)
+@keeping_labels
 def lambertw(z: Any, k: int = 0) -> Any:
     require(fixed(k, "a branch of lambertw") == 0, "takes a branch of lambertw other than the principal one")
     result = _apply(integrals.lambert_w, z, dtype=complex)
@@ -271,6 +272,7 @@ def lambertw(z: Any, k: int = 0) -> Any:
 
 
 @rule(special.zeta)
+@keeping_labels
 def zeta(x: Any, q: Any = None) -> Any:
     x, q = inexact(x), inexact(1.0 if q is None else q)
     result = _apply(gammas.hurwitz_zeta, x, q)
@@ -284,7 +286,18 @@ def polygamma(n: Any, x: Any) -> Any:
     require(
         isinstance(n, (int, np.integer)) and n >= 0, "gives polygamma an order that is not one whole number"
     )
-    return (-1.0) ** (n + 1) * math.factorial(n) * zeta(n + 1, x) if n else special.digamma(operand(x))
+    return (
+        (-1.0) ** (n + 1) * math.factorial(n) * zeta(n + 1, operand(x)) if n else special.digamma(operand(x))
+    )
+
+
+@rule(special.multigammaln)
+def multigammaln(a: Any, d: Any) -> Any:
+    a, d = inexact(a), fixed(d, "the dimension of multigammaln")
+    require(isinstance(d, (int, np.integer)) and d > 0, "gives multigammaln a dimension that is not whole")
+    raise_if(a <= (d - 1) / 2, ValueError)
+    terms = special.gammaln(as_array(a)[..., None] - np.arange(d) / 2)
+    return d * (d - 1) / 4 * math.log(math.pi) + np.sum(terms, axis=-1)
 
 
 @rule(special.factorial)
@@ -368,4 +381,6 @@ for _name, _family in {
     "hermitenorm": "hermite_e",
     "laguerre": "laguerre",
 }.items():
-    rule(getattr(special, f"eval_{_name}"))(functools.partial(_orthogonal, RECURRENCES[_family]))
+    rule(getattr(special, f"eval_{_name}"))(
+        keeping_labels(functools.partial(_orthogonal, RECURRENCES[_family]))
+    )

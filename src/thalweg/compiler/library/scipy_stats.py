@@ -13,6 +13,7 @@ from thalweg.compiler.arrays.rules import rule
 from thalweg.compiler.library import linalg
 from thalweg.compiler.library.arguments import fixed, inexact, require, unwrapped
 from thalweg.compiler.library.distributions import CONTINUOUS, DISCRETE, LOG_ROOT_TAU, Family
+from thalweg.compiler.library.stand_ins import stand_in
 
 _ROWS = {type(getattr(stats, name)): (name, row) for name, row in (CONTINUOUS | DISCRETE).items()}
 # Each method's value below the support, and above it.
@@ -40,7 +41,7 @@ def _where(condition: Any, value: Any, otherwise: Any) -> Any:
     return np.where(condition, value, otherwise)
 
 
-def _formula(row: Family, method: str) -> Any:
+def _formula(row: Family, method: str, is_discrete: bool = False) -> Any:
     """A row's formula, or the one that SciPy derives in its absence."""
     if (own := getattr(row, method)) is not None:
         return own
@@ -55,6 +56,8 @@ def _formula(row: Family, method: str) -> Any:
     if method not in ("logcdf", "logsf") or row.cdf is None:
         return None
     near, far = (_formula(row, name) for name in (("cdf", "sf") if method == "logcdf" else ("sf", "cdf")))
+    if is_discrete:
+        return lambda *args: np.log(near(*args))
 
     def logarithm(*args: Any) -> Any:
         value = near(*args)
@@ -69,6 +72,7 @@ class _Distribution:
     def __init__(self, generator: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         is_usual = type(generator) in _ROWS and generator.name in (_ROWS[type(generator)][0], "reciprocal")
         require(is_usual, f"uses the distribution {generator.name}")
+        self.generator = generator
         self.name, self.row = _ROWS[type(generator)]
         self.is_discrete = self.name in DISCRETE
         given = _signature(generator.shapes or "", self.is_discrete).bind(*args, **kwargs)
@@ -97,7 +101,9 @@ class _Distribution:
         above = z >= self.high if self.row.is_open or not is_density else z > self.high
         if self.row.unless is not None:
             defer_if(self.row.unless(z, *self.shapes))
-        value = _formula(self.row, method)(
+        if self.is_discrete and method == "logcdf":
+            defer_if(self.is_bad & above)  # There SciPy overlooks the bad parameters.
+        value = _formula(self.row, method, self.is_discrete)(
             np.floor(z) if self.is_discrete and not is_density else z, *self.shapes
         )
         if is_density and self.is_discrete:
@@ -110,18 +116,29 @@ class _Distribution:
                 defer_if(np.isinf(z) & ~self.is_bad)
         return self.finished(value, z)
 
+    def standard(self, method: str, *q: Any) -> Any:
+        """A method at loc 0 and scale 1. Where the row lacks it, SciPy can still give it for data."""
+        if (formula := _formula(self.row, method)) is not None:
+            return formula(*q, *self.shapes)
+        require(
+            all(map(is_known, (*q, *self.shapes))),
+            f"calls {self.name}.{method} with a shape or a level that varies",
+        )
+        return getattr(self.generator, method)(*q, *self.shapes)
+
     def quantile(self, method: str, q: Any) -> Any:
         q = _number(q)
         ends = (self.low, self.high) if method == "ppf" else (self.high, self.low)
-        z = _where(q == 0, ends[0], _where(q == 1, ends[1], _formula(self.row, method)(q, *self.shapes)))
+        z = _where(q == 0, ends[0], _where(q == 1, ends[1], self.standard(method, q)))
         return self.finished(_where(~((q >= 0) & (q <= 1)), np.nan, z * self.scale + self.loc), q)
 
     def summary(self, method: str) -> Any:
         if method == "median":
             return self.quantile("ppf", 0.5)
         if method == "mean":
-            return self.finished(_formula(self.row, "mean")(*self.shapes) * self.scale + self.loc)
-        variance = self.finished(_formula(self.row, "var")(*self.shapes) * self.scale * self.scale)
+            return self.finished(self.standard("mean") * self.scale + self.loc)
+        variance = self.standard("var") * self.scale * self.scale
+        variance = self.finished(_where(np.isnan(self.loc), np.nan, variance))
         return variance if method == "var" else np.sqrt(variance)
 
 
@@ -151,8 +168,9 @@ def _evaluate(
     method: str, generator: Any, args: tuple[Any, ...], kwargs: dict[str, Any], x: Any = None
 ) -> Any:
     distribution = _Distribution(generator, args, kwargs)
+    is_placed = not distribution.is_discrete and method not in _OUTSIDE
     require(
-        method in available_methods(distribution.name),
+        is_placed or method in available_methods(distribution.name),
         f"calls {distribution.name}.{method} on values that vary",
     )
     if method in _SUMMARIES:
@@ -170,6 +188,7 @@ def _of_generator(method: str, generator: Any, *args: Any, **kwargs: Any) -> Any
     return _evaluate(method, generator, tuple(rest), kwargs, x)
 
 
+@stand_in("a distribution")
 class Frozen(NamedTuple):
     """A distribution whose arguments vary. The fields are named as in SciPy's frozen distributions."""
 
@@ -179,8 +198,10 @@ class Frozen(NamedTuple):
 
 
 def _frozen_method(method: str) -> Any:
-    def evaluate(frozen: Any, *x: Any) -> Any:
+    def evaluate(frozen: Any, *x: Any, **named: Any) -> Any:
         keywords = dict(frozen.keywords if isinstance(frozen, Frozen) else frozen.kwds)
+        require(set(named) <= {"x", "k", "q"}, f"gives {method} an unknown keyword")
+        x = (*x, *named.values())
         require(len(x) == (method not in _SUMMARIES), f"gives {method} the wrong number of arguments")
         return _evaluate(method, frozen.dist, frozen.args, keywords, *x)
 
@@ -221,6 +242,7 @@ def _normal_logpdf(x: Any, mean: Any = None, cov: Any = 1, allow_singular: bool 
     return unwrapped(np.squeeze(as_array(-0.5 * np.sum(whitened * whitened, axis=-1) - constant)))
 
 
+@stand_in("a distribution")
 class FrozenNormal(NamedTuple):
     centre: Any
     covariance: Any

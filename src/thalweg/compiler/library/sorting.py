@@ -5,6 +5,7 @@ import math
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
 
 from thalweg.compiler.arrays.building import as_array, elements_of, from_elements, generate, is_known
 from thalweg.compiler.arrays.contents import Stored
@@ -21,6 +22,7 @@ from thalweg.compiler.library.arguments import (
     fixed,
     inexact,
     moved,
+    operand,
     real_array,
     require,
     unlabelled,
@@ -145,9 +147,10 @@ def _ordered(a: Any, axis: Any, skip_nan: bool) -> tuple[Array, Any, Any]:
         values, count = _padded(a)
         spoilt = np.any(np.isnan(a))
     else:
-        require(not isinstance(axis, (tuple, list)), "takes an order statistic over several axes")
         values = real_array(inexact(a), "an order statistic")
-        values = values.ravel() if axis is None else axis_last(values, axis)
+        axes = normalize_axis_tuple(range(values.ndim) if axis is None else axis, values.ndim)
+        values = np.moveaxis(values, axes, range(-len(axes), 0))
+        values = as_array(values.reshape(*values.shape[: values.ndim - len(axes)], -1))
         require(values.size, "takes an order statistic of an empty array")
         count, spoilt = values.shape[-1], None
     if skip_nan:
@@ -178,6 +181,15 @@ def _median(skip_nan: bool, a: Any, axis: Any = None, *, keepdims: bool = False)
     return _with_axes(np.where(spoilt, np.nan, middle), a, axis, keepdims)
 
 
+_PLACES: dict[str, Any] = {
+    "linear": lambda place: place,
+    "lower": np.floor,
+    "higher": np.ceil,
+    "nearest": np.rint,
+    "midpoint": lambda place: (np.floor(place) + np.ceil(place)) / 2,
+}
+
+
 def _between(low: Node, high: Node, t: Node) -> Node:
     return (t < 0.5).select(low + (high - low) * t, high - (high - low) * (1.0 - t))
 
@@ -192,18 +204,20 @@ def _quantile(
     method: str = "linear",
     keepdims: bool = False,
 ) -> Any:
-    require(method == "linear", f"takes quantiles by the method {method!r}")
+    require(method in _PLACES, f"takes quantiles by the method {method!r}")
     require(np.ndim(q) < 2, "takes a table of quantiles")
+    require(method in ("linear", "midpoint") or operand(a).dtype.kind == "f", "picks a quantile of integers")
     fractions = inexact(q) / whole
     defer_if(~((fractions >= 0) & (fractions <= 1)))
     values, count, spoilt = _ordered(a, axis, skip_nan)
 
     def at(fraction: Any) -> Any:
-        place = (count - 1) * fraction
+        place = _PLACES[method]((count - 1) * fraction)
         below = np.floor(place)
         rank = below.astype(int)
         ends = _picked(values, rank), _picked(values, np.minimum(rank + 1, count - 1))
-        between = map_elements(_between, *ends, place - below, cost=6)
+        is_blend = method in ("linear", "midpoint")
+        between = map_elements(_between, *ends, place - below, cost=6) if is_blend else ends[0]
         return _with_axes(np.where(spoilt, np.nan, between), a, axis, keepdims)
 
     return np.stack([at(fraction) for fraction in fractions]) if fractions.ndim else at(fractions)

@@ -13,7 +13,7 @@ from thalweg.compiler.arrays.elementwise import EXPENSIVE, map_elements, ufunc
 from thalweg.compiler.arrays.rules import METHODS, rule
 from thalweg.compiler.arrays.trace import current
 from thalweg.compiler.ir.nodes import Node
-from thalweg.compiler.library.arguments import fixed, inexact, operand, require, unwrapped
+from thalweg.compiler.library.arguments import fixed, inexact, keeping_labels, operand, require, unwrapped
 from thalweg.compiler.library.formulas import (
     cases,
     copysign,
@@ -77,7 +77,8 @@ def _bit_count(n: Node) -> Node:
 
 
 def _spacing(x: Node) -> Node:
-    return is_inf(x).select(math.nan, x.apply("nextafter", (x < 0.0).select(-math.inf, math.inf)) - x)
+    gap = x.apply("nextafter", (x < 0.0).select(-math.inf, math.inf)) - x
+    return with_slopes(is_inf(x).select(math.nan, gap))
 
 
 ufunc(np.logaddexp, real=log_add_exp, cost=2 * EXPENSIVE)
@@ -93,12 +94,14 @@ rule(np.divmod)(lambda a, b: (current().call(np.floor_divide, a, b), current().c
 
 
 @rule(np.modf)
+@keeping_labels
 def modf(x: Any) -> tuple[Any, Any]:
     x = inexact(x)
     return np.copysign(np.where(np.isinf(x), 0.0, x - np.trunc(x)), x)[()], np.trunc(x)
 
 
 @rule(np.frexp)
+@keeping_labels
 def frexp(x: Any) -> tuple[Any, Any]:
     x = inexact(x)
     mantissa = map_elements(lambda x: _times_power_of_two(x, -_exponent(x)), x, cost=EXPENSIVE)

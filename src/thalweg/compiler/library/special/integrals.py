@@ -6,8 +6,10 @@ from thalweg.compiler.ir.nodes import Node
 from thalweg.compiler.library.formulas import cases, exp, log, log1p, polynomial, real, sqrt, with_slopes
 from thalweg.compiler.library.special.fitted import fitted
 from thalweg.compiler.library.special.gammas import EULER
+from thalweg.compiler.library.special.iteration import Dual, series
 
 _ENTIRE = [0.0, *((-1) ** (k + 1) / (k * math.factorial(k)) for k in range(1, 30))]
+LARGEST_EXPI = 80.0  # Its series stays in range up to here, even in float32.
 _MEANS = 9  # The arithmetic-geometric mean of 1 and anything from 1e-8 to 1e8 has converged by then.
 
 
@@ -16,6 +18,13 @@ def exp1(x: Node) -> Node:
     near = polynomial(x, _ENTIRE) - EULER - log(x)
     value = (x < 4.0).select(near, fitted("exp1_far", 4.0 / x) * exp(-x) / x)
     return with_slopes(value, (x, -exp(-x) / x))
+
+
+def expi(x: Node) -> Node:
+    """DLMF 6.6.1 for x > 0, where no term cancels another."""
+    held = Dual(((x > 0.0) & (x <= LARGEST_EXPI)).select(with_slopes(x), 0.0), ())
+    total = series(lambda k: held * (k / ((k + 1.0) * (k + 1.0))), held).value
+    return with_slopes((x > 0.0).select(EULER + log(x) + x * total, -exp1(-x)), (x, exp(x) / x))
 
 
 def elliptic(m: Node) -> tuple[Node, Node]:
