@@ -3,6 +3,7 @@
 import ctypes
 import dataclasses
 import math
+import re
 import shutil
 import subprocess
 
@@ -100,21 +101,17 @@ def test_the_source_for_a_device_builds_by_itself(device):
 @pytest.mark.slow
 @pytest.mark.skipif(not SHARED.exists(), reason="The corpus is not beside the repository.")
 def test_the_corpus_gives_the_values_of_the_cpu(device):
-    compiled, refused = 0, []
+    refused = []
     for case in (case for case in corpus() if case.compilable):
         low, high = np.transpose(case.bounds)
         points = np.random.default_rng(1).uniform(low, high, (20, len(low)))
-        try:
-            on_cpu = thalweg.compile(case.fun, points[0], args=case.args)
-        except thalweg.CompileError:
-            continue
-        compiled += 1
+        on_cpu = thalweg.compile(case.fun, points[0], args=case.args)
         try:
             values, gradients, raised = evaluate(
                 device, build_program(case.fun, points[0], args=case.args), points
             )
         except thalweg.CompileError as error:
-            assert "lacks" in str(error), case.name
+            assert re.search(r"uses \w+, which \w+ lacks", str(error)), case.name
             refused.append(case.name)
             continue
         assert not raised, case.name
@@ -122,5 +119,4 @@ def test_the_corpus_gives_the_values_of_the_cpu(device):
         for x, gradient in zip(points, () if gradients is None else gradients, strict=False):
             expected = on_cpu.value_and_grad(x)[1]
             np.testing.assert_allclose(gradient, expected, atol=1e-8 * abs(expected).max(), err_msg=case.name)
-    print(f"{compiled} costs compiled, and {refused} were refused")
-    assert compiled >= 8 and len(refused) <= 3
+    assert len(refused) <= 3, refused

@@ -1,4 +1,4 @@
-"""Every method of every distribution against SciPy: in the tails, off the support, and with bad parameters."""
+"""Every method of every distribution against SciPy: in the tails, off the support, with bad parameters."""
 
 import itertools
 

@@ -1,4 +1,4 @@
-"""Special functions over their whole range, against SciPy. Where they leave a point to Python, it is extreme."""
+"""Special functions over their whole range, against SciPy. Only extreme points are left to Python."""
 
 import itertools
 import math

@@ -35,7 +35,7 @@ MODULES = {
 
 
 def load(*wanted: Any) -> None:
-    """Import rules until they cover one of some functions, or the array method of this name."""
+    """Import rules until they cover one of some functions, or an array method by name; or else all."""
     for module, package in MODULES.items():
         if any(item in METHODS if isinstance(item, str) else find_rule(item) for item in wanted):
             return

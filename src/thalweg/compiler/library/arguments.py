@@ -89,7 +89,7 @@ def axis_last(array: Array, axis: int) -> Array:
     return moved(array, axis, -1)
 
 
-def moved(array: Array, source: int, destination: int) -> Array:
+def moved(array: Any, source: int, destination: int) -> Array:
     """As `np.moveaxis`, at no cost in proportion to the array's size."""
     order = list(range(array.ndim))
     order.insert(range(array.ndim)[destination], order.pop(source))

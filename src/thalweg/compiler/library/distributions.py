@@ -57,24 +57,26 @@ def _symmetric(
 
 def _by_hazard(hazard: Formula, inverse: Formula, support: Any = (0, inf), **rest: Any) -> Family:
     """For sf = exp(-hazard)."""
+    rest.setdefault("logsf", lambda *args: -hazard(*args))
     return Family(
         cdf=lambda *args: -expm1(-hazard(*args)),
         sf=lambda *args: exp(-hazard(*args)),
         ppf=lambda q, *shapes: inverse(-log1p(-q), *shapes),
         isf=lambda q, *shapes: inverse(-log(q), *shapes),
         support=support,
-        **{"logsf": lambda *args: -hazard(*args)} | rest,
+        **rest,
     )
 
 
 def _by_reversed_hazard(hazard: Formula, inverse: Formula, **rest: Any) -> Family:
     """For cdf = exp(-hazard)."""
+    rest.setdefault("logcdf", lambda *args: -hazard(*args))
     return Family(
         cdf=lambda *args: exp(-hazard(*args)),
         sf=lambda *args: -expm1(-hazard(*args)),
         ppf=lambda q, *shapes: inverse(-log(q), *shapes),
         isf=lambda q, *shapes: inverse(-log1p(-q), *shapes),
-        **{"logcdf": lambda *args: -hazard(*args)} | rest,
+        **rest,
     )
 
 

@@ -1,4 +1,4 @@
-"""Dense linear algebra on a workspace. Sections are those of Golub and Van Loan, Matrix Computations (2013)."""
+"""Dense linear algebra on a workspace. Sections are of Golub and Van Loan, Matrix Computations (2013)."""
 
 from collections.abc import Callable
 from typing import Any
@@ -39,7 +39,7 @@ def _subtract_row(
 
 
 def eliminate(work: Workspace, a: Matrix, *sides: Matrix) -> list[Matrix]:
-    """Gaussian elimination with partial pivoting (3.4.3): the pivots, the permutation's sign and the solutions.
+    """Elimination with partial pivoting (3.4.3): the pivots, the permutation's sign and the solutions.
 
     Each row that beats the pivot so far is exchanged with it, so no address depends on the numbers.
     """
@@ -96,7 +96,7 @@ def cholesky(work: Workspace, a: Matrix) -> list[Matrix]:
 
 
 def orthogonalise(work: Workspace, columns: Matrix, *, count: int) -> list[Matrix]:
-    """Modified Gram-Schmidt (5.2.8) on the first `count` rows of `columns`, carrying the others along (5.3.5).
+    """Modified Gram-Schmidt (5.2.8) on the first `count` rows of `columns`, taking the others along (5.3.5).
 
     Returns R with those others' coefficients beside it, and what is left of every row.
     """

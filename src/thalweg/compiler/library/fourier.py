@@ -73,7 +73,7 @@ class _Stockham:
         merged = self.merged * radix ** np.arange(count)
         columns = merged, self.length // (merged * radix), (self.stages + np.arange(count)) % 2 * size
         with graph.loop(count) as region:
-            stage = [graph.load(graph.shared(column), region.loop.index) for column in columns]
+            stage: Any = [graph.load(graph.shared(column), region.loop.index) for column in columns]
             for_each((self.rows, self.length // radix), functools.partial(self._combine, radix, *stage))
         self.stages, self.merged = self.stages + count, self.merged * radix**count
 
@@ -127,7 +127,7 @@ def transform(a: Any) -> Any:
     return generate(source.shape, complex, source.pull, [source], cost=0).reshape(a.shape)
 
 
-def _whole_spectrum(half: Array, n: int) -> Array:
+def _whole_spectrum(half: Array, n: int) -> Any:
     half = resized(half, n // 2 + 1)
     return np.concatenate([half, half[..., (n - 1) // 2 : 0 : -1].conj()], -1)
 

@@ -35,8 +35,6 @@ class Poly1d(NamedTuple):
         defer_if(self.kept[0] == 0)  # NumPy drops leading zeros.
         return self.kept
 
-    c = coef = coefficients = coeffs
-
     @rule()
     def __call__(self, x: Any) -> Any:
         return polyval(self.kept, x)
@@ -48,6 +46,10 @@ class Poly1d(NamedTuple):
     @rule()
     def integ(self) -> "Poly1d":
         return Poly1d(polyint(self.kept))
+
+
+for _alias in ("c", "coef", "coefficients"):
+    setattr(Poly1d, _alias, Poly1d.coeffs)
 
 
 def _coefficients(p: Any) -> Any:
@@ -67,9 +69,6 @@ def polyval(p: Any, x: Any) -> Any:
     for coefficient in _coefficients(p):
         total = total * x + coefficient
     return total
-
-
-rule(np.poly1d)(lambda c_or_r, r=False: Poly1d(poly(c_or_r) if r else _coefficients(c_or_r)))
 
 
 @rule(np.polyder)
@@ -114,6 +113,9 @@ def poly(seq_of_zeros: Any) -> Any:
     roots = _coefficients(inexact(seq_of_zeros))
     require(roots.ndim == 1 and roots.kind == "f", "takes the polynomial of a matrix, or of complex roots")
     return functools.reduce(lambda p, root: np.append(p, 0.0) - np.append(0.0, p * root), roots, np.ones(1))
+
+
+rule(np.poly1d)(lambda c_or_r, r=False: Poly1d(poly(c_or_r) if r else _coefficients(c_or_r)))
 
 
 @rule(np.vander)
@@ -174,7 +176,7 @@ def _linear(function: Any, c: Any, *args: Any, **options: Any) -> Any:
 
 
 def _of_family(family: str, suffix: str) -> Any:
-    return getattr(getattr(polynomial, family), _PREFIXES[family] + suffix)
+    return getattr(getattr(polynomial, family), PREFIXES[family] + suffix)
 
 
 @stand_in("a polynomial")
@@ -204,7 +206,7 @@ def _construct(family: str, cls: Any, coef: Any, domain: Any = None, window: Any
     return Series(family, _coefficients(coef).copy(), *mapping)
 
 
-_PREFIXES = {
+PREFIXES = {
     "polynomial": "poly",
     "chebyshev": "cheb",
     "legendre": "leg",

@@ -50,9 +50,9 @@ NAMESPACES = {
 }
 # Namespaces of which only the names given are pure.
 FUNCTIONS = {
-    "pandas": "Categorical DataFrame Index Series Timedelta Timestamp concat crosstab cut date_range factorize "
-    "get_dummies isna isnull melt merge notna notnull pivot pivot_table qcut to_datetime to_numeric "
-    "to_timedelta unique",
+    "pandas": "Categorical DataFrame Index Series Timedelta Timestamp concat crosstab cut date_range "
+    "factorize get_dummies isna isnull melt merge notna notnull pivot pivot_table qcut to_datetime "
+    "to_numeric to_timedelta unique",
     "scipy.optimize": "isotonic_regression linear_sum_assignment nnls rosen rosen_der rosen_hess",
     "scipy.sparse": "csc_array csc_matrix csr_array csr_matrix diags diags_array eye eye_array issparse",
     "bisect": "bisect bisect_left bisect_right",

@@ -1,4 +1,4 @@
-"""Rules for scipy.linalg. Unlike NumPy's, its functions raise for NaN and infinity, so Python gets those points."""
+"""Rules for scipy.linalg. Unlike NumPy, it raises for NaN and infinity, so Python gets those points."""
 
 import functools
 import math

@@ -10,7 +10,7 @@ from thalweg.compiler.arrays.rules import rule
 from thalweg.compiler.library.arguments import fixed, require
 from thalweg.compiler.library.convolution import sliding_sums, vectors
 
-_PADDING = {"reflect": "symmetric", "mirror": "reflect", "nearest": "edge", "wrap": "wrap"}
+_PADDING: dict[str, Any] = {"reflect": "symmetric", "mirror": "reflect", "nearest": "edge", "wrap": "wrap"}
 
 
 def _filtered(signal: Any, taps: Any, before: int, axis: int, mode: str, cval: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Rules for the distributions of scipy.stats: location, scale, support and bad parameters, around each row."""
+"""Rules for SciPy's distributions: location, scale, support and bad parameters, around each row."""
 
 import functools
 import inspect

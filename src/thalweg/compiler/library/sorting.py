@@ -80,13 +80,13 @@ def _sort_rolled(a: Array, stable: bool) -> tuple[Array, Array]:
         for i, pair in zip(ends, _exchanged(pairs[0], pairs[1], stable), strict=True):
             put(index[0], i, pair)
 
-    for_each((rows, length), lambda i: put(*i, (detached(source.pull(i)), i[1])))
+    for_each((rows, length), lambda i: put(i[0], i[1], (detached(source.pull(i)), i[1])))
     last = math.nan if a.kind == "f" else INT_MAX
     for_each((rows, width - length), lambda i: put(i[0], i[1] + length, (last, length - 1)))
     halves, flips = (graph.shared(np.array(column)) for column in zip(*_stages(length), strict=True))
     with graph.loop(halves.size) as region:
-        stage = [graph.load(table, region.loop.index) for table in (halves, flips)]
-        for_each((rows, width // 2), functools.partial(compare, *stage))
+        half, flip = (graph.load(table, region.loop.index) for table in (halves, flips))
+        for_each((rows, width // 2), functools.partial(compare, half, flip))
     ordered, order = (
         Array.holding(Stored(memory), (rows, width), dtype)[:, :length].source()
         for memory, dtype in ((keys, a.dtype), (places, np.dtype(int)))
@@ -108,7 +108,7 @@ def sorted_with_order(a: Array, stable: bool = False) -> tuple[Array, Array]:
     return _sort_unrolled(a, stable) if a.ndim == 1 and a.size <= MAX_UNROLLED else _sort_rolled(a, stable)
 
 
-def _padded(a: Selection) -> tuple[Array, Any]:
+def _padded(a: Selection) -> tuple[Any, Any]:
     """The selected elements with NaN for the rest, which sorting sends to the end, and their number."""
     require(a.ndim == 1 and a.kind == "f", "sorts a table, or integers, under a mask that varies")
     return np.where(a.mask, a.values, np.nan), np.sum(a.mask)
@@ -142,6 +142,8 @@ def _sort_in_place(a: Any, axis: int = -1, kind: str | None = None) -> None:
 
 def _ordered(a: Any, axis: Any, skip_nan: bool) -> tuple[Array, Any, Any]:
     """The sorted values along a last axis, how many count, and where NaN spoils the result."""
+    values: Any
+    spoilt: Any
     if isinstance(a, Selection):
         require(axis in (None, 0, -1), "takes an order statistic across an array whose length varies")
         values, count = _padded(a)

@@ -1,4 +1,4 @@
-"""Matrices that an algorithm changes in place. One text gives straight code for small ones, and loops for the rest."""
+"""Matrices that an algorithm changes in place: in straight code if they are small, and else in loops."""
 
 import functools
 import math
@@ -82,7 +82,8 @@ def per_matrix(
     sources = [broadcast(stored(array), stack + array.shape[-2:]) for array in arrays]
     trace.work += 1
     trace.varying_work += any(source.varying for source in sources)
-    home, outputs = trace.graph.region, []
+    home = trace.graph.region
+    outputs: list[tuple[Memory, Shape]] = []
 
     def solved(at: Indices) -> Sequence[Matrix]:
         copies = [work.matrix(s.shape[-2:], kind, lambda i, s=s: s.pull(at + i)) for s in sources]  # type: ignore[misc]

@@ -110,7 +110,7 @@ def any_modified_first(scaled: bool, order: Node, x: Node) -> Node:
 
 
 def any_modified_second(scaled: bool, order: Node, x: Node) -> Node:
-    """For |order| <= 50 and x >= 1e-4: DLMF 10.32.9 by the trapezoidal rule, which converges geometrically."""
+    """For |order| <= 50 and x >= 1e-4: DLMF 10.32.9 by the trapezoidal rule, which converges quickly."""
     v, t = with_slopes(abs(order)), with_slopes(x)
     end = real(40.0)
     for _ in range(3):  # Where the integrand has fallen by e^-40.
