@@ -196,6 +196,29 @@ def test_a_symmetric_start_doesnt_end_on_a_saddle(solve, method, start):
     assert_minimum(result, [side, -side, 0.3])
 
 
+@pytest.mark.parametrize("start", [[2.2, 3.1], [0.9, 4.7], [-0.7, 3.2], [3, -1]])
+def test_the_floor_of_a_gorge_is_not_taken_for_its_end(start):
+    result = thalweg.minimize(
+        lambda x: 1e10 * (x[1] - x[0] ** 2) ** 2 + (1 - x[0]) ** 2, start, compile=False
+    )
+    assert not result.success or result.fun < 1e-6
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_steep_one_sided_penalty(seed):
+    centre, start = 3 * np.random.default_rng(seed).normal(size=(2, 6))
+
+    def cost(x):
+        return np.sum((x - centre) ** 2) + 1e8 * max(0, np.sum(x - centre) + 1) ** 2
+
+    assert_minimum(thalweg.minimize(cost, start, compile=True), centre - 1 / 6, atol=1e-6)
+
+
+def test_stairs_with_no_gradient_are_no_minimum():
+    result = thalweg.minimize(lambda x: np.round(1e8 * bowl(x)) / 1e8, [30, -20], compile=True)
+    assert result.status == Status.STALLED
+
+
 def test_a_kinked_valley_is_no_success(solve):
     def gradient(x):
         side = 10 * np.sign(x[1] - x[0] ** 2)

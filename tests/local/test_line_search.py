@@ -58,6 +58,16 @@ def test_random_smooth_functions(seed, log_step, log_scale, constants):
     assert_strong_wolfe(search(phi, step=10**log_step, c1=c1, c2=c2), phi, c1, c2)
 
 
+def test_the_foot_of_a_steep_penalty_takes_a_few_trials():
+    def phi(a):
+        excess = max(a - 1e-6, 0)
+        return 1e8 * excess**2 - a, 2e8 * excess - 1
+
+    found = search(phi)
+    assert_strong_wolfe(found, phi, 1e-4, 0.9)
+    assert found.nfev <= 6
+
+
 def test_a_kink_is_found_but_is_no_wolfe_step():
     found = search(lambda a: (abs(a - 0.3), 1.0 if a >= 0.3 else -1.0))
     assert not found.success

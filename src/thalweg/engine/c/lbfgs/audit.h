@@ -39,7 +39,7 @@ DEVICE_FN bool lbfgs_progressed(const LbfgsState *state) {
     const LbfgsAudit *audit = &state->audit;
     const wide gained = state->decrease - audit->decrease;
     if (audit->count == 0 || (audit->travel > 0 && audit->gain < audit->least_gain / 4)) return true;
-    return gained > 4 * state->noise.grain && (gained > audit->gain / 10 || audit->travel > 10 * LBFGS_FIRST_AUDIT);
+    return gained > 4 * state->noise.grain && (gained > audit->gain / 10 || audit->travel > 10 * LBFGS_LOOSE);
 }
 
 // Starts the probes over, with central differences and a measurement of the noise first if `careful`.
@@ -217,7 +217,10 @@ DEVICE_FN bool lbfgs_judge_first_probe(Lbfgs run, wide slope, wide curvature, wi
     // The gradient says downhill at both ends, yet the cost rose, and by too little for a cliff.
     const bool contradicted = slope < 0 && slope + curvature < 0 && change >= 0 && change < -1000 * slope;
     if (run.settings->gradient && !smooth && contradicted && state->failures > 0) lbfgs_end(run, BAD_GRADIENT);
-    if (state->iterations == 0 && state->pins == 0 && slope == 0 && curvature == 0 && change == 0) lbfgs_end(run, FLAT);
+    if (state->iterations == 0 && state->pins == 0 && slope == 0 && curvature == 0) {
+        // If the cost changes with no gradient at either end, it moves in stairs.
+        lbfgs_end(run, fabs(change) <= 8 * REAL_EPSILON * fabs(state->cost) ? FLAT : STALLED);
+    }
     return state->status == RUNNING;
 }
 
@@ -291,7 +294,8 @@ DEVICE_FN bool lbfgs_at_minimum(Lbfgs run, bool stuck) {
     if (length <= tolerance && gain <= (inside_probes ? lbfgs_negligible(state) : 8 * noise->level)) return true;
     if (length <= MAX(tolerance, hidden) && gain <= noise->grain) return true;
     if (!stuck) return false;
-    if (state->audit.idle > 0 && length <= LBFGS_LENIENCE && inside_probes) return true;
+    const bool slight = gain <= MAX(LBFGS_LENIENCE * state->decrease, 100 * noise->level);  // Empirical.
+    if (state->audit.idle > 0 && length <= LBFGS_LENIENCE && inside_probes && slight) return true;
     // Gradients see further than costs do, so a long step with a hidden gain gets a second chance.
     const bool confirmed = state->failures > 0 || state->audit.idle > 0 || length <= 10 * LBFGS_LENIENCE;
     return gain <= (confirmed ? 8 * noise->grain : noise->grain / 16);

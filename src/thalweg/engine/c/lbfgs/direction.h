@@ -130,13 +130,21 @@ DEVICE_FN bool lbfgs_needs_audit(Lbfgs run, bool scaled) {
     return state->blind >= 3 || state->iterations - audit->iteration >= 40 + 10 * run.size;
 }
 
+// An audit high on the wall of a valley measured the wall's curvature and noise, which can hide the slope of its floor.
+// That can't matter if the floor is at 0. The factors are empirical.
+DEVICE_FN bool lbfgs_audit_is_stale(const LbfgsState *state) {
+    const wide size = fabs(state->cost);
+    if (!state->tight || state->audit.steps == 0) return false;
+    return state->audit.gain > 100 * size && size > 100 * (state->gain + state->noise.level);
+}
+
 // Decides on the Newton step of a current audit. `before` is the length of the direction before this one.
 DEVICE_FN void lbfgs_follow_audit(Lbfgs run, wide before) {
     LbfgsState *state = run.state;
     LbfgsAudit *audit = &state->audit;
     const bool stopped_shrinking = audit->steps > 0 && !(state->length < before / 4);
     if (lbfgs_at_minimum(run, stopped_shrinking || audit->idle > 0)) {
-        state->phase = LBFGS_SCOUT;
+        state->phase = lbfgs_audit_is_stale(state) ? LBFGS_AUDIT : LBFGS_SCOUT;
     } else if (stopped_shrinking) {
         audit->current = false;
     } else if (audit->steps == 0) {

@@ -20,6 +20,8 @@ DEVICE_FN bool lbfgs_aim_scout(Lbfgs run) {
     if (!(left > 1e-4 && isfinite(left))) return false;  // Each variable began with at least 1/4.
     lbfgs_weigh_to_unit(run);
     lbfgs_second_loop(run, probes, false);
+    LBFGS_SUM(slope, i, lbfgs_free(run, i, (wide)run.g[i] * run.d[i]));
+    if (slope > 0) EACH(i, run.size) run.d[i] = -run.d[i];  // The audit may have taken a real slope for rounding.
     const wide largest = vector_largest(run.team, run.d, run.size);
     return largest > 0 && isfinite(largest);
 }

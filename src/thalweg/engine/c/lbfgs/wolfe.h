@@ -86,7 +86,7 @@ DEVICE_FN wide wolfe_corner(WolfePoint a, WolfePoint b) {
 }
 
 // Case 1 of section 4: the trial is higher than the best point.
-DEVICE_FN wide wolfe_retreat(const Wolfe *search, WolfePoint best, WolfePoint trial) {
+DEVICE_FN wide wolfe_retreat(const Wolfe *search, WolfePoint best, WolfePoint trial, WolfePoint other) {
     const wide width = trial.step - best.step;
     const wide parabola = (wolfe_parabola(best, trial) - best.step) / width;
     const wide cubic = (wolfe_cubic(best, trial) - best.step) / width;
@@ -96,6 +96,9 @@ DEVICE_FN wide wolfe_retreat(const Wolfe *search, WolfePoint best, WolfePoint tr
     const wide corner = wolfe_corner(best, trial);
     // Beyond a sharp bend the cost rises almost linearly, and both polynomials would creep up on it from the near side.
     if (trial.slope * width > 0 && 3 * corner < 1 && corner > share) share = corner;
+    // Two trials on one parabola, as on the wall of a penalty, show where that ends.
+    const wide foot = (wolfe_secant(trial, other) - best.step) / width;
+    if (fabs(wolfe_corner(trial, other) - 0.5) < 1e-4 && foot > 0 && foot < 1) return best.step + foot * width;
     if (!isfinite(trial.change)) {
         if (best.step > 0) return wolfe_middle(best.step, trial.step);
         share = haste;
@@ -141,11 +144,12 @@ DEVICE_FN WolfePoint wolfe_tilt(WolfePoint point, wide slope) {
 // Updates the bracket (section 2) and proposes the next step (section 4).
 DEVICE_FN wide wolfe_update(Wolfe *search, WolfePoint point, wide tilt) {
     const WolfePoint best = wolfe_tilt(search->best, tilt), trial = wolfe_tilt(point, tilt);
+    const WolfePoint other = wolfe_tilt(search->other, tilt);
     if (!(trial.change <= best.change) || isnan(trial.slope)) {
         search->overshoots++;
         search->bracketed = true;
         search->other = point;
-        return wolfe_retreat(search, best, trial);
+        return wolfe_retreat(search, best, trial, other);
     }
     const bool turned = (trial.slope > 0) != (best.slope > 0);
     search->overshoots = 0;
@@ -155,7 +159,7 @@ DEVICE_FN wide wolfe_update(Wolfe *search, WolfePoint point, wide tilt) {
     }
     search->best = point;
     if (!search->bracketed) return wolfe_extend(search, best, trial);
-    return wolfe_close_in(best, trial, wolfe_tilt(search->other, tilt), turned);
+    return wolfe_close_in(best, trial, other, turned);
 }
 
 // Bisects when interpolation has left the bracket or has failed to shrink it.
