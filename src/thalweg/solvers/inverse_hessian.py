@@ -1,9 +1,12 @@
 """The inverse Hessian: as a user may give it at the start, and as a solve leaves it."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+
+Rows = Sequence[np.ndarray] | np.ndarray
 
 
 def checked_estimate(estimate: Any, size: int, dtype: np.dtype, name: str = "inverse_hessian") -> np.ndarray:
@@ -48,10 +51,22 @@ class InverseHessian:
     __array_priority__ = 1.0  # So that `v @ H` comes here.
     dtype = np.dtype(np.float64)
 
-    def __init__(self, base: np.ndarray, s: Sequence[np.ndarray], y: Sequence[np.ndarray], size: int) -> None:
+    def __init__(self, base: np.ndarray, s: Rows, y: Rows, size: int, fits_base: bool = False) -> None:
         """BFGS updates of a base, which is a number, a diagonal or a matrix. The oldest pair is first."""
-        self._base, self._s, self._y = base, s, y
+        self._given_base, self._fits_base, self._s, self._y = base, fits_base, s, y
         self.shape = (size, size)
+
+    @cached_property
+    def _base(self) -> np.ndarray:
+        """If asked, it is scaled to the curvature of the newest pair (Nocedal and Wright, equation 7.20)."""
+        base = self._given_base
+        if not (self._fits_base and len(self._s)):
+            return base
+        with np.errstate(all="ignore"):
+            unit = np.float64(np.abs(self._y[-1]).max())
+            y = self._y[-1] / unit
+            square = y @ base @ y if base.ndim == 2 else y @ (base * y)
+            return np.asarray(base * ((self._s[-1] @ y) / square / unit), float)
 
     def dot(self, vectors: Any) -> np.ndarray:
         """The two-loop recursion (Nocedal and Wright, algorithm 7.4)."""
@@ -92,8 +107,8 @@ class InverseHessian:
         return {
             "size": float(self.shape[0]),
             "base": self._base,
-            "s": np.reshape(self._s, shape),
-            "y": np.reshape(self._y, shape),
+            "s": np.asarray(self._s, float).reshape(shape),
+            "y": np.asarray(self._y, float).reshape(shape),
         }
 
     @classmethod

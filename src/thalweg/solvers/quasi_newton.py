@@ -122,26 +122,16 @@ class QuasiNewton(Solver):
         state, size = records.state["lbfgs"][0], self.starts.shape[1]
         if state["has_matrix"]:
             return InverseHessian(records.array("lbfgs.matrix")[0].astype(float), [], [], size)
-        all_s, all_y = records.array("lbfgs.s")[0], records.array("lbfgs.y")[0]
+        s, y, weights = (records.array(f"lbfgs.{name}")[0] for name in ("s", "y", "weights"))
         newest = int(state["newest"])
-        slots = np.arange(newest - int(state["pairs"]) + 1, newest + 1)
-        weights = records.array("lbfgs.weights")[0]
-        with np.errstate(all="ignore"):
-            if state["pins"]:
-                all_s, all_y = all_s * (weights > 0), all_y * (weights > 0)
-                slots = slots[np.einsum("ij,ij->i", all_s, all_y)[slots] > 0]
-            elif all_s.size <= COPIED_NUMBERS:
-                all_s, all_y = all_s.astype(float), all_y.astype(float)
-            s, y = [all_s[slot] for slot in slots.tolist()], [all_y[slot] for slot in slots.tolist()]
-            base = np.array(1.0) if self.initial is None else self.initial
-            if s and state["metric"] == c_enum("LbfgsMetric")["LBFGS_SCALED"]:
-                base = np.where(weights > 0, weights, weights.max() or 1)
-            return InverseHessian(_fitted(base, s[-1], y[-1]) if s else base, s, y, size)
-
-
-def _fitted(base: np.ndarray, s: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """The base, scaled to the curvature of a pair (Nocedal and Wright, equation 7.20)."""
-    unit = np.float64(np.abs(y).max())
-    y = y / unit
-    square = y @ base @ y if base.ndim == 2 else y @ (base * y) if base.ndim else base * (y @ y)
-    return np.asarray(base * ((s @ y) / square / unit), float)
+        slots = list(range(newest - int(state["pairs"]) + 1, newest + 1))
+        if state["pins"]:
+            with np.errstate(all="ignore"):
+                s, y = s * (weights > 0), y * (weights > 0)
+                slots = [slot for slot in slots if s[slot] @ y[slot] > 0]
+        base = np.array(1.0) if self.initial is None else self.initial
+        if slots and state["metric"] == c_enum("LbfgsMetric")["LBFGS_SCALED"]:
+            base = np.where(weights > 0, weights, weights.max() or 1)
+        if s.size <= COPIED_NUMBERS:
+            return InverseHessian(base, s.take(slots, 0), y.take(slots, 0), size, fits_base=True)
+        return InverseHessian(base, [s[k] for k in slots], [y[k] for k in slots], size, fits_base=True)
