@@ -26,6 +26,7 @@ class Dialect(NamedTuple):
     prelude: str
     entry: str
     point_index: str
+    keep_rolled: str = ""  # Goes before a loop, for a compiler that would unroll it at great expense.
 
 
 DIALECTS = {
@@ -78,5 +79,6 @@ DIALECTS = {
         ),
         entry='extern "C" __global__ void',
         point_index="blockIdx.x * blockDim.x + threadIdx.x; row < count; row += gridDim.x * blockDim.x",
+        keep_rolled="#pragma unroll 1",
     ),
 }

@@ -8,7 +8,7 @@ a team of one lane doesn't take, is the team's local memory.
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from itertools import count
 from typing import NamedTuple
 
@@ -23,6 +23,8 @@ MAX_PRIVATE_ELEMENTS = 16  # A scratch buffer this small may live in registers.
 SUM_BLOCK = 256
 # Empirical: rough instruction counts, which only serve to choose between the two forms.
 STEPS = {"arithmetic": 1, "divide": 10, "transcendental": 40}
+# Empirical. NVRTC takes seconds to unroll a longer body, or one with stores or loops.
+MAX_UNROLLABLE_STATEMENTS = 64
 
 _ARGUMENTS = {"input": "x", "output": "values", "gradient": "gradient"}
 
@@ -98,6 +100,14 @@ class LaneForm:
         yield
         self._depth, self._trips = self._depth - 1, before
         self.line("}")
+
+    def repeated(self, loop: Loop, heading: str, trips: float) -> AbstractContextManager[None]:
+        is_simple = len(loop.body) <= MAX_UNROLLABLE_STATEMENTS and all(
+            isinstance(s, Node) for s in loop.body
+        )
+        if self.dialect.keep_rolled and not is_simple:
+            self.line(self.dialect.keep_rolled)
+        return self.block(heading, trips)
 
     def fresh(self, letter: str) -> str:
         return f"{letter}{next(self._numbers)}"
@@ -197,7 +207,7 @@ class LaneForm:
         index = self.names[loop.index] = self.fresh("i")
         heading = f"for ({self.spelling.type_of(loop.index)} {index} = 0; {index} < {self.names[loop.count]}"
         trips = loop.limit if loop.proceed is None else min(loop.limit, TYPICAL_WHILE_TRIPS)
-        with self.reductions(loop, trips) as blocks, self.block(f"{heading}; {index}++)", trips):
+        with self.reductions(loop, trips) as blocks, self.repeated(loop, f"{heading}; {index}++)", trips):
             self.body(loop.body)
             self.reduce(loop, blocks, index)
             self.end_trip(loop)

@@ -88,7 +88,7 @@ class TeamForm(LaneForm):
         whole, count = self.spelling.type_of(loop.index), self.names[loop.count]
         first, trips = self.fresh("i"), -(-loop.limit // self.options.team_size)
         heading = f"for ({whole} {first} = 0; {first} < {count}; {first} += TEAM_SIZE)"
-        with self.reductions(loop, trips) as blocks, self.block(heading, trips):
+        with self.reductions(loop, trips) as blocks, self.repeated(loop, heading, trips):
             index = self.names[loop.index] = self.variable(f"const {whole}", f"{first} + ({whole})LANE", "i")
             self._deferred = {
                 store: (
