@@ -48,6 +48,8 @@ OBJECTS = [
         interpolate.interp1d(KNOTS, x, kind)(ON_AND_BETWEEN)
         for kind in ("nearest", "nearest-up", "previous", "next", 2)
     ],
+    lambda x: interpolate.interp1d([0, 1, 1, 3], x)(ON_AND_BETWEEN),
+    lambda x: np.nan_to_num(interpolate.interp1d(T, T**2 * GAPS)(x**2)),
     lambda x: interpolate.PchipInterpolator(UNEVEN, wave(x))(T),
     lambda x: interpolate.CubicHermiteSpline(KNOTS * x[0], x, x**2)(T, 1),
     lambda x: interpolate.InterpolatedUnivariateSpline(UNEVEN, wave(x), k=2, ext=3)(T),

@@ -179,6 +179,18 @@ def b_spline(t: Any, c: Any, k: int, extrapolate: Any = True) -> Pieces:
     return _linear_in(c, lambda unit: _from_knots(t, unit, k), _ends(extrapolate))
 
 
+class Lines(NamedTuple):
+    """What SciPy hands to `np.interp`, which allows repeated knots and gaps in the values."""
+
+    knots: Any
+    values: Any
+    ends: Any
+
+    def __call__(self, x: Any) -> Any:
+        x = inexact(x)
+        return _within(self.knots, self.ends, x, np.interp(x, self.knots, self.values))
+
+
 class Steps(NamedTuple):
     """A piecewise constant, which takes the next of `values` at each of `jumps`."""
 
@@ -205,7 +217,7 @@ def _steps(kind: str, x: Any, y: Any, ends: Any) -> Steps:
 class Table(NamedTuple):
     """What `interp1d` makes of values that vary. It has no derivatives."""
 
-    curve: Pieces | Steps
+    curve: Pieces | Lines | Steps
 
     @rule()
     def __call__(self, x: Any) -> Any:
@@ -242,6 +254,8 @@ def interp1d(
     if _DEGREES[kind] > 1:
         return Table(_interpolating(x, y, _DEGREES[kind], ends))
     require(x.kind == y.kind == "f", "interpolates complex numbers")
+    if kind == "linear" and ends != "extend":
+        return Table(Lines(x, y, ends))
     slopes = np.diff(y) / np.diff(x)
     defer_unless_finite(slopes)
     return Table(Pieces(x, np.stack([slopes, y[:-1]]), ends))
