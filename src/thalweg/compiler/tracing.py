@@ -15,7 +15,7 @@ from thalweg.compiler.arrays.values import Array, Symbolic
 from thalweg.compiler.cache import Entry
 from thalweg.compiler.errors import CompileError, FinalError
 from thalweg.compiler.frontend.boundary import plain
-from thalweg.compiler.frontend.builtin_rules import strictness
+from thalweg.compiler.frontend.error_rules import strictness
 from thalweg.compiler.frontend.flow import Unreachable
 from thalweg.compiler.frontend.interpreter import Interpreter
 from thalweg.compiler.frontend.objects import Dict

@@ -1,5 +1,6 @@
 """Making symbolic values: from numbers and lists, from elements, and from a function of the index."""
 
+import functools
 import itertools
 import math
 from collections.abc import Callable, Sequence
@@ -23,6 +24,7 @@ from thalweg.compiler.arrays.loops import SMALL, Indices, Shape, contiguous_stri
 from thalweg.compiler.arrays.trace import current
 from thalweg.compiler.arrays.values import Array, Flavour, Scalar, Selection, Symbolic
 from thalweg.compiler.errors import CompileError
+from thalweg.compiler.ir.nodes import Node
 
 NUMBERS = (bool, int, float, complex, np.number, np.bool_)
 MAX_ITEMS = 64  # An array that is filled one element at a time stays as scalars up to this size.
@@ -70,6 +72,21 @@ def scalar(element: Element, flavour: Flavour = "numpy", dtype: np.dtype | None 
     if number is None or flavour == "either":
         return Scalar(element, flavour, dtype)
     return number if flavour == "python" else (dtype or DTYPES[element_kind(element)]).type(number)
+
+
+def is_int(number: Any) -> Node:
+    """The points at which Python has an int or a bool."""
+    if isinstance(number, Scalar) and number.is_int is not None:
+        return number.is_int
+    return current().graph.constant(dtype_of(number).kind in "biu")
+
+
+def _of_numbers(numbers: Sequence[Any], shape: Shape) -> Array:
+    dtype = np.result_type(*{dtype_of(number) for number in numbers})
+    array = from_elements([element_of(number) for number in numbers], shape, dtype)
+    if array.kind == "f" and any(isinstance(n, Scalar) and n.is_int is not None for n in numbers):
+        array.storage.is_int = functools.reduce(Node.__and__, map(is_int, numbers))
+    return array
 
 
 def from_elements(elements: Sequence[Element], shape: Shape, dtype: np.dtype) -> Array:
@@ -159,15 +176,14 @@ def as_array(value: Any) -> Array:
     if type(value) is Array:
         return value
     if isinstance(value, Scalar):
-        return from_elements([value.element], (), value.dtype)
+        return _of_numbers([value], ())
     if isinstance(value, Selection):
         raise CompileError("uses an array whose length varies, where the length must be fixed")
     if isinstance(value, (list, tuple)):
         if all(isinstance(item, NUMBERS) for item in value):
             return Array.of(np.array(value))
         if all(map(is_scalar, value)):
-            dtype = np.result_type(*{dtype_of(item) for item in value})
-            return from_elements([element_of(item) for item in value], (len(value),), dtype)
+            return _of_numbers(value, (len(value),))
         rows = [as_array(item) for item in value]
         return join([Array(row.storage, (1, *row.shape), (0, *row.strides), row.offset) for row in rows], 0)
     if type(value) is np.ndarray:

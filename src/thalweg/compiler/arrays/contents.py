@@ -233,7 +233,7 @@ class Lazy(Source, Content):
 
 
 class Broadcast(Source):
-    """A source seen with another shape. `axes` has, for each of its axes, ours, or None if it is of length 1."""
+    """A source in another shape. `axes` has our axis for each of its own, or None for a length of 1."""
 
     def __init__(self, source: Source, shape: Shape, axes: Sequence[int | None]) -> None:
         self.source, self.shape, self.axes = source, shape, axes

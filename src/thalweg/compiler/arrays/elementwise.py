@@ -17,9 +17,10 @@ from thalweg.compiler.arrays.building import (
     scalar,
 )
 from thalweg.compiler.arrays.elements import DTYPES, Complex, Element, cast, dtype_kind, is_finite, widest
-from thalweg.compiler.arrays.labels import labelled_like
+from thalweg.compiler.arrays.labels import WHOLE_TABLE, is_series, is_table, labelled_like
 from thalweg.compiler.arrays.loops import reduce_each
 from thalweg.compiler.arrays.rules import rule
+from thalweg.compiler.arrays.selections import aligned
 from thalweg.compiler.arrays.trace import current
 from thalweg.compiler.arrays.values import Array, Selection
 from thalweg.compiler.errors import CompileError
@@ -45,6 +46,7 @@ def map_elements(
         return _map_selected(function, operands, dtype, cost)
     values = [operand if is_scalar(operand) else as_array(operand) for operand in operands]
     shapes = {value.shape for value in values if not is_scalar(value)}
+    trace.has_other_orders |= any(isinstance(value, Array) and value.is_transposed for value in values)
     shape = shapes.pop() if len(shapes) == 1 else np.broadcast_shapes(*shapes)
     sources = [broadcast(value, shape) for value in values]
     trace.varying_work += any(source.varying for source in sources)
@@ -61,13 +63,16 @@ def map_elements(
 
 def _map_selected(function: Callable[..., Element], operands: Any, dtype: np.dtype, cost: int) -> Selection:
     first = next(operand for operand in operands if isinstance(operand, Selection))
+    is_aligned = True
     for operand in operands:
-        if isinstance(operand, Selection):
-            matches = operand.key == first.key and operand.ndim == first.ndim
-        else:
-            matches = is_scalar(operand) or as_array(operand).ndim < first.ndim
-        if not matches:
-            raise CompileError("combines arrays whose lengths vary, and which different masks selected")
+        is_selection = isinstance(operand, Selection)
+        shape = () if is_scalar(operand) else as_array(operand.values if is_selection else operand).shape
+        if is_selection or len(shape) >= first.ndim:
+            if len(shape) != first.ndim or is_series(operand) or not (is_selection or shape[0] > 1):
+                raise CompileError("broadcasts an array whose length varies, which can't be compiled")
+            is_aligned &= is_selection and operand.key == first.key
+    if not is_aligned:
+        return _map_selected(function, aligned(operands, first.ndim), dtype, cost)
     values = [operand.values if isinstance(operand, Selection) else operand for operand in operands]
     return first.with_values(map_elements(function, *values, dtype=dtype, cost=cost))
 
@@ -97,6 +102,8 @@ def ufunc(
 
 def _apply_ufunc(target: Any, real: Any, complex: Any, cost: int, *args: Any, **options: Any) -> Any:
     function = _named(target) if isinstance(target, str) else target
+    if any(is_table(a) and not is_series(a) for a in args):
+        raise CompileError(WHOLE_TABLE)
     operands = [a if is_scalar(a) or hasattr(a, "dtype") else as_array(a) for a in args[: function.nin]]
     dtype = _result_dtype(function, *map(_type_key, operands))
     kind = widest(dtype_kind(dtype), *(dtype_kind(_operand_dtype(operand)) for operand in operands))

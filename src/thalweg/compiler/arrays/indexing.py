@@ -12,6 +12,7 @@ from thalweg.compiler.arrays.elements import Element, Index, cast
 from thalweg.compiler.arrays.elementwise import anywhere, map_elements
 from thalweg.compiler.arrays.loops import Indices, Shape
 from thalweg.compiler.arrays.rules import rule
+from thalweg.compiler.arrays.selections import compacted, rows_between
 from thalweg.compiler.arrays.trace import current
 from thalweg.compiler.arrays.values import Array, Scalar, Selection
 from thalweg.compiler.errors import CompileError
@@ -44,7 +45,7 @@ def _wrapped(index: Node, length: Index) -> Node:
 
 
 def checked_index(value: Any, length: Index) -> Index:
-    """An index counted from the start. Where it is out of range, the cost raises and the index is harmless."""
+    """An index counted from the start. Out of range, the cost raises and the index is harmless."""
     if not isinstance(value, Scalar) and not isinstance(length, Node):
         return range(length)[operator.index(value)]
     index = _wrapped(index_node(value), length)
@@ -140,7 +141,7 @@ def locate(array: Array, key: Any) -> Array | Scattered | Selection:
 
 
 def _is_everything(part: Any) -> bool:
-    return isinstance(part, slice) and part.start is None and part.stop is None
+    return isinstance(part, slice) and part.start is None and part.stop is None and part.step in (None, 1)
 
 
 def _varying_slice(view: Array, parts: list[Any]) -> Selection:
@@ -230,6 +231,8 @@ def getitem(array: Any, key: Any) -> Any:
     if isinstance(array, Selection):
         return _from_selection(array, key)
     array = as_array(array)
+    if (chosen := selected_indices(key)) is not None:
+        return chosen.with_values(array[np.where(chosen.mask, chosen.values, 0)])
     found = locate(array, key)
     if isinstance(found, Scattered):
         return gather(found)
@@ -249,7 +252,26 @@ def _flattened(found: Selection) -> Selection:
     return Selection(values, mask, found.key)
 
 
-def _from_selection(selection: Selection, key: Any) -> Selection:
-    if not isinstance(key, tuple) or not _is_everything(key[0]):
-        raise CompileError("indexes an array whose length varies, which can't be compiled")
-    return selection.with_values(selection.values[key])
+def selected_indices(key: Any) -> Selection | None:
+    """The indices of a subscript such as `np.where(mask)`, whose number varies."""
+    part = key[0] if isinstance(key, tuple) and len(key) == 1 else key
+    return part if isinstance(part, Selection) and part.kind == "i" and part.ndim == 1 else None
+
+
+def _from_selection(selection: Selection, key: Any) -> Any:
+    first, *rest = key if isinstance(key, tuple) else (key,)
+    if _is_everything(first):
+        return selection.with_values(selection.values[key])
+    if isinstance(key, Selection) and (key.kind, key.ndim, key.key) == ("b", 1, selection.key):
+        mask = selection.mask & key.values
+        return Selection(copy(selection.values), mask, ("mask", mask.source().identity))
+    values, length = compacted(selection)
+    if is_scalar(first):
+        found = values[(scalar(checked_index(first, length)), *rest)]
+    elif isinstance(key, slice) and key.step in (None, 1):
+        found = rows_between(values, length, key)
+    else:
+        raise CompileError("indexes an array whose length varies in a way that can't be compiled")
+    if not is_scalar(found):  # It is a view in NumPy.
+        (found.values if isinstance(found, Selection) else found).storage.stands_for(selection.values.storage)
+    return found

@@ -7,6 +7,8 @@ from typing import Any
 from thalweg.compiler.arrays.values import Array, Symbolic
 from thalweg.compiler.errors import CompileError
 
+WHOLE_TABLE = "combines the parameters with a whole DataFrame; its .to_numpy() would compile"
+
 
 class Series(Symbolic):
     """Not an array: pandas aligns labels, indexes by them, and skips NaN in sums."""
@@ -23,13 +25,19 @@ def is_series(value: Any) -> bool:
     return pandas is not None and isinstance(value, (Series, pandas.Series))
 
 
+def is_table(value: Any) -> bool:
+    """Whether it is a column, or a real DataFrame."""
+    pandas = sys.modules.get("pandas")
+    return pandas is not None and isinstance(value, (Series, pandas.Series, pandas.DataFrame))
+
+
 def labelled_like(result: Array, operands: Sequence[Any]) -> Any:
     """The result of elementwise work, as a series if an operand is one."""
     pandas = sys.modules.get("pandas")
     if pandas is None:
         return result
     if any(isinstance(operand, pandas.DataFrame) for operand in operands):
-        raise CompileError("combines the parameters with a whole DataFrame; its .to_numpy() would compile")
+        raise CompileError(WHOLE_TABLE)
     labels = [operand.index for operand in operands if is_series(operand)]
     if not labels:
         return result

@@ -101,6 +101,11 @@ def _check_operands(function: Any, elements: list[Element], flavour: Flavour) ->
 def _check_result(function: Any, elements: list[Element], result: Element, flavour: Flavour) -> None:
     if function is operator.pow and element_kind(result) != "i":
         _fail(is_inf(result) & is_finite(elements[0]) & is_finite(elements[1]), OverflowError, flavour)
+    elif function in (operator.add, operator.sub) and element_kind(result) == "i":
+        # A count that grows by modest steps would need years to pass 64 bits.
+        step = min(max(-node.low, node.high) for node in (cast(element, "i") for element in elements))
+        if step > 2**31 and result.high - result.low >= 2**63:
+            current().defer(abs(function(*[cast(element, "f") for element in elements])) > 2.0**62)
     elif function in _GROWING and element_kind(result) == "i" and result.high - result.low >= 2**63:
         # Python's ints have no limit.
         a, b = (cast(element, "f") for element in elements)

@@ -13,7 +13,7 @@ from thalweg.compiler.arrays.building import as_array, broadcast, element_of, ge
 from thalweg.compiler.arrays.contents import Source
 from thalweg.compiler.arrays.elements import DTYPES, Element, cast, dtype_kind, is_finite, is_nan
 from thalweg.compiler.arrays.elementwise import anywhere, map_elements
-from thalweg.compiler.arrays.labels import is_series
+from thalweg.compiler.arrays.labels import Series, is_series, is_table
 from thalweg.compiler.arrays.loops import SHORT_AXIS, SMALL, Indices, Shape, reduce_each
 from thalweg.compiler.arrays.rules import METHODS, rule
 from thalweg.compiler.arrays.trace import current
@@ -30,7 +30,7 @@ def contract(
     term: Callable[[Indices, Indices], Element],
     operands: list[Source],
 ) -> Any:
-    """At each index of `shape`: term(index, k) combined over every index k of `reduced`, which isn't empty."""
+    """At each index of `shape`: term(index, k) combined over each k of `reduced`, which isn't empty."""
     dtype, trace, length = np.dtype(dtype), current(), math.prod(reduced)
     trace.work += 1
     trace.varying_work += any(operand.varying for operand in operands)
@@ -202,6 +202,10 @@ def matmul(a: Any, b: Any) -> Any:
         return _selected_product(a, b)
     if (is_series(a) or is_series(b)) and (np.ndim(a), np.ndim(b)) == (1, 1):
         return reduce("add", as_array(current().call(np.multiply, a, b)))
+    if is_table(a) or is_table(b):
+        if is_table(b) or np.ndim(b) != 1:
+            raise CompileError("multiplies matrices that pandas would label; their .to_numpy() would compile")
+        return Series(matmul(as_array(a), b), a.index)
     a, b = as_array(a), as_array(b)
     if not a.ndim or not b.ndim or a.shape[-1] != b.shape[max(-2, -b.ndim)]:
         raise ValueError(f"shapes {a.shape} and {b.shape} don't fit a matrix product")

@@ -24,6 +24,7 @@ from thalweg.compiler.arrays.indexing import Scattered, gather
 from thalweg.compiler.arrays.labels import is_series
 from thalweg.compiler.arrays.reductions import count
 from thalweg.compiler.arrays.rules import METHODS, rule
+from thalweg.compiler.arrays.selections import joined
 from thalweg.compiler.arrays.trace import current
 from thalweg.compiler.arrays.values import Array, Selection
 from thalweg.compiler.errors import CompileError
@@ -46,6 +47,8 @@ def rearrange(function: Callable[..., Any], a: Any, *args: Any, **options: Any) 
     if isinstance(a, Selection) and a.ndim == 1 and function in (np.ravel, np.atleast_1d):
         return a
     array = as_array(a)
+    if array.ndim > 1 and any(isinstance(arg, str) and arg in "KkAa" for arg in (*args, *options.values())):
+        raise CompileError("depends on the order of an array in memory, which can't be compiled")
     base = sum(
         -stride * (extent - 1)
         for stride, extent in zip(array.strides, array.shape, strict=True)
@@ -65,7 +68,16 @@ def rearrange(function: Callable[..., Any], a: Any, *args: Any, **options: Any) 
         moved = moved if positions.all() else as_array(np.where(positions != 0, moved, array.dtype.type(0)))
         return moved if isinstance(found, np.ndarray) else moved[()]
 
-    return translate(result)
+    moved = translate(result)
+    if (
+        function in (np.ravel, np.reshape)
+        and current().has_other_orders
+        and sum(n > 1 for n in array.shape) > 1
+    ):
+        # Whether NumPy gives a view or a copy depends on a layout that isn't tracked.
+        moved = copy(moved)
+        moved.storage.stands_for(array.storage)
+    return moved
 
 
 def _plain(value: Any) -> Any:
@@ -132,6 +144,8 @@ _copy = copy
 @rule(np.asarray, np.asanyarray, np.ascontiguousarray)
 def asarray(a: Any, dtype: Any = None) -> Any:
     array = a if isinstance(a, Selection) else as_array(a)
+    if dtype is not None and isinstance(array, Array) and array.storage.is_int is not None and array is not a:
+        array.storage.is_int = None
     return array if dtype is None else astype(array, dtype, copy=False)
 
 
@@ -141,7 +155,12 @@ def array(a: Any, dtype: Any = None, *, copy: bool | None = True, ndmin: int = 0
     if isinstance(result, Selection):
         return result.with_values(_copy(result.values))
     result = result[(*[None] * (ndmin - result.ndim), ...)]
-    return _copy(result) if copy else result
+    return _typed_like(_copy(result), result, dtype) if copy else result
+
+
+def _typed_like(result: Array, original: Array, dtype: Any) -> Array:
+    result.storage.is_int = original.storage.is_int if dtype is None else None
+    return result
 
 
 for _type in (np.float64, np.float32, np.int64, np.int32, np.complex128, np.bool_):
@@ -155,7 +174,7 @@ def full(shape: Any, fill_value: Any, dtype: Any = None) -> Array:
     if np.broadcast_shapes(fill.shape, shape) != shape:
         raise ValueError(f"an array of shape {fill.shape} can't fill one of shape {shape}")
     source = broadcast(fill, shape)
-    return generate(shape, fill.dtype, source.pull, [source], cost=0)
+    return _typed_like(generate(shape, fill.dtype, source.pull, [source], cost=0), fill, dtype)
 
 
 @rule(np.full_like)
@@ -185,7 +204,10 @@ rule(np.isrealobj)(lambda a: asarray(a).dtype.kind != "c")
 
 
 @rule(np.concatenate)
-def concatenate(arrays: Any, axis: int | None = 0) -> Array:
+def concatenate(arrays: Any, axis: int | None = 0) -> Any:
+    varies = isinstance(arrays, (list, tuple)) and Selection in map(type, arrays)
+    if varies and (axis == 0 or all(np.ndim(part) <= 1 for part in arrays)):
+        return joined([part if axis is not None else rearrange(np.ravel, part) for part in arrays])
     parts = [as_array(part) for part in arrays]
     return join([part.ravel() for part in parts], 0) if axis is None else join(parts, axis)
 
@@ -196,7 +218,7 @@ def stack(arrays: Any, axis: int = 0) -> Array:
 
 
 @rule(np.hstack)
-def hstack(arrays: Any) -> Array:
+def hstack(arrays: Any) -> Any:
     parts = [rearrange(np.atleast_1d, part) for part in arrays]
     return concatenate(parts, 0 if parts[0].ndim == 1 else 1)
 
@@ -218,12 +240,14 @@ def column_stack(arrays: Any) -> Array:
 
 
 @rule(np.append)
-def append(arr: Any, values: Any, axis: int | None = None) -> Array:
+def append(arr: Any, values: Any, axis: int | None = None) -> Any:
     return concatenate([arr, values], axis)
 
 
 @rule(np.diff)
-def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Array:
+def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Any:
+    if isinstance(a, Selection) and (a.ndim, n) == (1, 1) and prepend is append is None and a.kind != "b":
+        return a[1:] - a[:-1]
     a = as_array(a)
     before, edge = (slice(None),) * (axis % a.ndim), list(a.shape)
     edge[axis] = 1
@@ -251,6 +275,12 @@ def _item(a: Any, *index: Any) -> Any:
     return scalar(element_of(a.ravel()[index] if len(index) == 1 else a[index] if index else a), "python")
 
 
+@rule()
+def _conjugate(a: Any) -> Any:
+    """The method gives a real array itself, where the function gives a copy."""
+    return np.conjugate(a) if a.kind == "c" else a
+
+
 @rule(mutates=True)
 def _fill(a: Array, value: Any) -> None:
     a[...] = value
@@ -265,6 +295,6 @@ METHODS.update(
     astype=rule()(astype),
     flatten=rule()(lambda a, order="C": array(rearrange(np.ravel, a, order))),
     copy=rule()(lambda a: a if is_scalar(a) else array(a)),
-    conj=np.conjugate,
-    conjugate=np.conjugate,
+    conj=_conjugate,
+    conjugate=_conjugate,
 )

@@ -105,6 +105,7 @@ class Trace:
         self.journal: list[tuple[Mutable, Any, Any]] = []
         self.computed: dict[Any, Any] = {}  # The contents of elementwise results, by function and operands.
         self.inspected: set[int] = set()  # The ids of real arrays whose numbers were copied.
+        self.has_other_orders = False  # Whether NumPy may have laid out a result in other than C order.
         self.clock = 0
         self.epoch = 0  # Data made in an earlier epoch may be part of a recorded state.
         self.work = 0  # Operations on symbolic values so far.

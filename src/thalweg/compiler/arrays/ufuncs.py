@@ -23,6 +23,7 @@ from thalweg.compiler.arrays.elements import (
 from thalweg.compiler.arrays.elementwise import EXPENSIVE, map_elements, ufunc
 from thalweg.compiler.arrays.labels import is_series
 from thalweg.compiler.arrays.rules import rule
+from thalweg.compiler.arrays.selections import positions_of
 from thalweg.compiler.arrays.trace import current
 from thalweg.compiler.arrays.values import Array, Selection
 from thalweg.compiler.errors import CompileError
@@ -145,8 +146,21 @@ for _function, _on_reals, _on_complex in [
     ],
     *[
         (getattr(np, name), primitive(name), None)
-        for name in ("exp2", "expm1", "log1p", "cbrt", "hypot", "nextafter", "atan2")
-        + ("asin", "acos", "atan", "asinh", "acosh", "atanh")
+        for name in (
+            "exp2",
+            "expm1",
+            "log1p",
+            "cbrt",
+            "hypot",
+            "nextafter",
+            "atan2",
+            "asin",
+            "acos",
+            "atan",
+            "asinh",
+            "acosh",
+            "atanh",
+        )
     ],
 ]:
     ufunc(_function, real=_on_reals, complex=_on_complex, cost=EXPENSIVE)
@@ -169,11 +183,17 @@ def common_dtype(*values: Any) -> np.dtype:
 @rule(np.where)
 def where(condition: Any, a: Any = None, b: Any = None) -> Any:
     if a is None or b is None:
-        raise CompileError(
-            "asks for the positions at which a condition on the parameters holds; a mask would compile"
-        )
+        if as_array(condition).ndim != 1:
+            raise CompileError(
+                "asks for the positions in a matrix at which a condition holds; a mask would compile"
+            )
+        return (positions_of(as_array(condition)),)
     operands = [as_array(value) if is_series(value) else value for value in (condition, a, b)]
     return map_elements(lambda c, x, y: select(cast(c, "b"), x, y), *operands, dtype=common_dtype(a, b))
+
+
+rule(np.nonzero)(lambda a: where(a))
+rule(np.flatnonzero)(lambda a: positions_of(as_array(a)))
 
 
 @rule(np.clip)

@@ -78,6 +78,7 @@ class Scalar(Symbolic):
 
     shape: Shape = ()
     ndim, size = 0, 1
+    is_int: Node | None = None  # Where Python has an int for this real, as in max(0, x).
 
     def __init__(self, element: Element, flavour: Flavour = "numpy", dtype: np.dtype | None = None) -> None:
         self.element = element
@@ -87,6 +88,8 @@ class Scalar(Symbolic):
 
 class Storage(Mutable):
     """The memory that an array and its views share. Its one slot holds a `Content`."""
+
+    is_int: Node | None = None  # Where NumPy made these reals from ints alone, and so would truncate a write.
 
     def __init__(self, content: Content, size: int, dtype: np.dtype) -> None:
         super().__init__()
@@ -129,6 +132,15 @@ class Array(Symbolic):
         in_order = all(extent == 1 or stride == usual for extent, stride, usual in steps)
         return in_order and self.size == self.storage.size and not isinstance(self.offset, Node)
 
+    @property
+    def is_transposed(self) -> bool:
+        if self.ndim < 2:
+            return False
+        steps = [
+            abs(step) for extent, step in zip(self.shape, self.strides, strict=True) if step and extent > 1
+        ]
+        return steps != sorted(steps, reverse=True)
+
     def over(self, flat: np.ndarray, offset: int | None = None) -> np.ndarray:
         """The same view of a NumPy array that stands for the storage."""
         start = self.offset if offset is None else offset
@@ -169,6 +181,8 @@ class Selection(Symbolic):
 
     Two selections combine elementwise if they have the same `key`.
     """
+
+    positions: Content | None = None  # What `values` held, if they were made as 0, 1, 2 and so on.
 
     def __init__(self, values: Array, mask: Array, key: Any) -> None:
         self.values, self.mask, self.key = values, mask, key

@@ -21,7 +21,13 @@ from thalweg.compiler.arrays.building import (
 from thalweg.compiler.arrays.contents import Known, Lazy, Pinned, Source
 from thalweg.compiler.arrays.elements import Index, cast, is_finite, select
 from thalweg.compiler.arrays.elementwise import anywhere
-from thalweg.compiler.arrays.indexing import Scattered, as_strides, locate, relative_positions
+from thalweg.compiler.arrays.indexing import (
+    Scattered,
+    as_strides,
+    locate,
+    relative_positions,
+    selected_indices,
+)
 from thalweg.compiler.arrays.loops import SMALL, Indices, Shape, for_each, position
 from thalweg.compiler.arrays.rules import rule
 from thalweg.compiler.arrays.trace import current
@@ -33,6 +39,12 @@ from thalweg.compiler.errors import CompileError
 def setitem(array: Any, key: Any, value: Any) -> None:
     if not isinstance(array, Array):
         raise CompileError("assigns to part of something that is not an array of fixed length")
+    if (chosen := selected_indices(key)) is not None:
+        if chosen.positions is not chosen.values.storage.get() or len(chosen.mask) != len(array):
+            raise CompileError("assigns at a number of indices that varies, which can't be compiled")
+        view = array[...]
+        setitem(view, ..., _blended(Selection(view, chosen.mask, chosen.key), value))
+        return
     where = locate(array, key)
     if isinstance(where, Selection):
         where, value = where.values, _blended(where, value)
@@ -43,6 +55,8 @@ def setitem(array: Any, key: Any, value: Any) -> None:
         if layout and len(np.unique(known)) == known.size:
             where = Array(array.storage, known.shape, layout[1], where.offset + layout[0])
     array.storage.about_to_change()
+    if array.storage.is_int is not None:
+        current().defer(array.storage.is_int)
     if not _write_known(array.storage, where, value):
         _check_conversion(array, value)
         _write(array.storage, where, value)

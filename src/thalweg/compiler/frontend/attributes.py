@@ -2,20 +2,28 @@
 
 import functools
 import inspect
-from types import FunctionType, MemberDescriptorType, MethodType, ModuleType, SimpleNamespace
+from types import (
+    ClassMethodDescriptorType,
+    FunctionType,
+    MemberDescriptorType,
+    MethodType,
+    ModuleType,
+    SimpleNamespace,
+)
 from typing import Any
 
 import numpy as np
 
-from thalweg.compiler.arrays.labels import Series
+from thalweg.compiler.arrays.labels import Series, is_table
 from thalweg.compiler.arrays.trace import MISSING
 from thalweg.compiler.arrays.values import Array, Symbolic
 from thalweg.compiler.errors import CompileError, FinalError
 from thalweg.compiler.frontend.boundary import ATOMS, Concretion
-from thalweg.compiler.frontend.objects import Bound, Dict, Instance, List, Method, Record
-from thalweg.compiler.frontend.packed import table
+from thalweg.compiler.frontend.objects import Attributes, Bound, Dict, Instance, List, Method, Record
+from thalweg.compiler.frontend.packed import frozen, table
 from thalweg.compiler.frontend.pure import is_trusted
-from thalweg.compiler.frontend.tables import INDEXERS, Indexer, is_table
+from thalweg.compiler.frontend.structure import link
+from thalweg.compiler.frontend.tables import INDEXERS, INTERPRETED_METHODS, Indexer, Table, attribute_of
 
 _ARRAY_PROPERTIES = {
     "shape": np.shape,
@@ -25,7 +33,6 @@ _ARRAY_PROPERTIES = {
     "mT": np.matrix_transpose,
     "real": np.real,
     "imag": np.imag,
-    "flat": np.ravel,
 }
 
 
@@ -35,6 +42,8 @@ def get_attribute(run: Any, owner: Any, name: str) -> Any:
         if not isinstance(owner, Series):
             Concretion(run).watch(owner)
         return Indexer(owner, name)
+    if isinstance(owner, Table) or (name in INTERPRETED_METHODS and is_table(owner)):
+        return attribute_of(run, owner, name)
     if isinstance(owner, Symbolic):
         return _of_symbolic(run, owner, name)
     if isinstance(owner, (List, Dict)) or type(owner) in (list, dict):
@@ -48,9 +57,11 @@ def get_attribute(run: Any, owner: Any, name: str) -> Any:
             owner.columns[name] = table([*values, *(get_attribute(run, c, name) for c in owner.choices[1:])])
         return owner.columns[name](owner.index)
     if isinstance(owner, Instance):
+        if name == "__dict__":
+            return Attributes(owner)
         own = run.read(owner, name)
         return (
-            own
+            run.admit(own)
             if own is not MISSING and name in owner.slots
             else _through_class(run, owner, owner.cls, name, MISSING)
         )
@@ -75,6 +86,10 @@ def _of_symbolic(run: Any, owner: Symbolic, name: str) -> Any:
         return owner.dtype
     if name in ("shape", "ndim", "size") and isinstance(owner, Array):
         return getattr(owner, name)
+    if name == "flat":
+        flat = run.call(np.ravel, owner)
+        link(flat, owner)  # It is a view even where `ravel` must copy.
+        return flat
     if name in _ARRAY_PROPERTIES:
         return run.call(_ARRAY_PROPERTIES[name], owner)
     if isinstance(owner, Series):
@@ -82,7 +97,7 @@ def _of_symbolic(run: Any, owner: Symbolic, name: str) -> Any:
     is_python = getattr(owner, "__dict__", {}).get("flavour") == "python"
     kind = (
         float if is_python else np.float64 if owner.ndim == 0 and not isinstance(owner, Array) else np.ndarray
-    )  # type: ignore[attr-defined]
+    )
     if hasattr(kind, name) and not callable(getattr(kind, name)):
         raise CompileError(f"reads the attribute {name} of an array, which can't be compiled")
     return Method(owner, name) if hasattr(kind, name) else MISSING
@@ -111,6 +126,8 @@ def _of_real_object(run: Any, owner: Any, name: str) -> Any:
         dict.__getattribute__,
     ):
         raise CompileError(f"uses a {type(owner).__name__}, whose __getattribute__ can't be compiled")
+    if name == "__dict__":
+        return run.guards.watch(key, lambda: getattr(owner, name, MISSING))
     own = run.guards.watch(key, lambda: _own_attribute(owner, name))
     return _through_class(run, owner, type(owner), name, own)
 
@@ -160,12 +177,20 @@ def _through_class(run: Any, owner: Any, cls: type, name: str, own: Any) -> Any:
 def _bind(run: Any, found: Any, owner: Any, cls: type) -> Any:
     if isinstance(found, staticmethod):
         return found.__func__
+    if isinstance(found, ClassMethodDescriptorType):
+        return getattr(cls, found.__name__)
     if isinstance(found, classmethod):
         return Bound(found.__func__, (cls,), {})
     if owner is None or not hasattr(type(found), "__get__"):
         return run.admit(found)
-    if isinstance(found, (property, functools.cached_property)):
-        return run.call(found.fget if isinstance(found, property) else found.func, owner)
+    if isinstance(found, property):
+        return run.call(found.fget, owner)
+    if isinstance(found, functools.cached_property):
+        value = run.call(found.func, owner)
+        if not isinstance(owner, Instance):
+            return frozen(value)  # Python keeps it for later calls.
+        owner.set(found.attrname, value)
+        return value
     if isinstance(found, FunctionType) or hasattr(found, "__wrapped__"):
         return Bound(found, (owner,), {})
     if isinstance(owner, (dict, list)):

@@ -15,6 +15,7 @@ from thalweg.compiler.frontend.objects import Bound, Closure, Dict, List, Method
 from thalweg.compiler.frontend.packed import Packed
 from thalweg.compiler.frontend.prologue import Arrays
 from thalweg.compiler.frontend.pure import is_pure, is_trusted
+from thalweg.compiler.frontend.tables import Table
 
 ATOMS = (*NUMBERS, str, bytes, range, type(None), type(...), np.dtype, enum.Enum)
 _OURS = (Symbolic, Mutable, Closure, Bound, Method, Record, Poison)
@@ -60,7 +61,9 @@ class Concretion:
         return self._convert_object(value)
 
     def _convert_object(self, value: Any) -> Any:
-        if isinstance(value, _OURS) or isinstance(value, Iterator) or not is_trusted(value):
+        if isinstance(value, Table) and not value.slots:
+            return self._convert_object(value.original)
+        if isinstance(value, (*_OURS, Iterator)) or not is_trusted(value):
             raise NotConcrete
         if callable(value) and not is_pure(value) and value not in (list, tuple, dict, object):
             raise NotConcrete

@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import inspect
 import operator
+import sys
 from collections.abc import Callable, Hashable, Iterator
 from types import FunctionType, MethodType, SimpleNamespace
 from typing import Any
@@ -12,8 +13,9 @@ from typing import Any
 import numpy as np
 
 from thalweg.compiler import library
-from thalweg.compiler.arrays.building import NUMBERS, flavour_of
-from thalweg.compiler.arrays.labels import Series, is_series
+from thalweg.compiler.arrays.building import NUMBERS, flavour_of, scalar
+from thalweg.compiler.arrays.elements import is_nan
+from thalweg.compiler.arrays.labels import is_series, is_table
 from thalweg.compiler.arrays.operators import UFUNCS
 from thalweg.compiler.arrays.rules import METHODS, RULES, Rule, find_rule
 from thalweg.compiler.arrays.trace import MISSING
@@ -22,7 +24,9 @@ from thalweg.compiler.errors import CompileError, FinalError
 from thalweg.compiler.frontend import containers, tables
 from thalweg.compiler.frontend.attributes import special_method
 from thalweg.compiler.frontend.boundary import Concretion, NotConcrete, plain
-from thalweg.compiler.frontend.objects import Bound, Closure, Instance, List, Method, OrNone
+from thalweg.compiler.frontend.choices import by_cases
+from thalweg.compiler.frontend.objects import Bound, Choice, Closure, Dict, Instance, List, Method, OrNone
+from thalweg.compiler.frontend.packed import frozen
 from thalweg.compiler.frontend.prologue import Call
 from thalweg.compiler.frontend.pure import (
     TRUSTED_PACKAGES,
@@ -39,10 +43,12 @@ from thalweg.compiler.library.purity import has_effects
 INTRINSICS: dict[Any, Callable[..., Any]] = {}
 
 
-_NAMED_TUPLE_METHODS = (
-    "namedtuple.<locals>._replace",
-    "namedtuple.<locals>._asdict",
-)  # They only move items.
+_ORDERINGS = (operator.lt, operator.le, operator.gt, operator.ge)
+# They only move items.
+_NAMED_TUPLE_METHODS = ("namedtuple.<locals>._replace", "namedtuple.<locals>._asdict")
+_UNDER_ERRSTATE = (
+    "errstate.__call__.<locals>.inner"  # What np.errstate makes of a function that it decorates.
+)
 
 
 def intrinsic(*functions: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
@@ -56,8 +62,17 @@ def intrinsic(*functions: Any) -> Callable[[Callable[..., Any]], Callable[..., A
 def call(run: Any, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if isinstance(function, Closure):
         return run.enter(function, args, kwargs)
-    if OrNone in map(type, args) and not _is_interpreted(function):
+    kinds = list(map(type, args))
+    if OrNone in kinds and not _is_interpreted(function):
         args = tuple(map(run.present, args))
+        kinds = list(map(type, args))
+    if type(function) is Choice:
+        return by_cases(run, function, lambda option: call(run, option, args, kwargs))
+    if Choice in kinds and not _is_interpreted(function) and not _takes_choices(function, args[0]):
+        at = kinds.index(Choice)
+        return by_cases(
+            run, args[at], lambda o: call(run, function, (*args[:at], o, *args[at + 1 :]), kwargs)
+        )
     if isinstance(function, Method):
         run.is_tail_call = False
         return _call_method(run, function.receiver, function.name, args, kwargs)
@@ -66,6 +81,12 @@ def call(run: Any, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any])
     if isinstance(function, functools.partial):
         keywords = {name: run.admit(value) for name, value in function.keywords.items()}
         return call(run, function.func, (*map(run.admit, function.args), *args), keywords | kwargs)
+    if isinstance(function, FunctionType) and function.__code__.co_qualname == _UNDER_ERRSTATE:
+        cells = inspect.getclosurevars(function).nonlocals
+        modes = {
+            name: getattr(cells["self"], "_" + name) for name in ("all", "divide", "over", "under", "invalid")
+        }
+        return call(run, _with_errstate, (cells["func"], Dict(modes), args, Dict(kwargs)), {})
     if isinstance(function, np.vectorize):
         return call(run, np.vectorize.__call__, (function, *args), kwargs)
     if not isinstance(function, type) and (method := special_method(run, function, "__call__")):
@@ -75,6 +96,21 @@ def call(run: Any, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any])
     if meaning is not None and (result := meaning(run, *args, **kwargs)) is not NotImplemented:
         return result
     return call_real(run, function, args, kwargs)
+
+
+def _with_errstate(function: Any, modes: Any, args: Any, kwargs: Any) -> Any:
+    """Interpreted."""
+    with np.errstate(**modes):
+        return function(*args, **kwargs)
+
+
+def _takes_choices(function: Any, first: Any) -> bool:
+    if isinstance(function, Method):
+        return function.name in ("append", "get")
+    is_subscript = (
+        function is operator.getitem or function is operator.setitem or function is operator.contains
+    )
+    return is_subscript and isinstance(first, containers.MAPPINGS)
 
 
 def _is_interpreted(function: Any) -> bool:
@@ -89,6 +125,8 @@ def call_real(run: Any, function: Any, args: tuple[Any, ...], kwargs: dict[str, 
     if isinstance(function, FunctionType) and function.__code__.co_qualname in _NAMED_TUPLE_METHODS:
         return Concretion(run).adopt(function(*args, **kwargs))
     inner = function.__func__ if isinstance(function, MethodType) else function
+    if isinstance(function, FunctionType) and function.__code__.co_qualname == "namedtuple.<locals>._make":
+        return call(run, args[0], tuple(containers.items_of(run, args[1])), {})
     if rule is None and isinstance(inner, FunctionType) and not is_library_code(inner):
         receiver = (function.__self__,) if inner is not function else ()
         return run.enter(closure_of(run, inner), (*receiver, *args), kwargs)
@@ -96,6 +134,8 @@ def call_real(run: Any, function: Any, args: tuple[Any, ...], kwargs: dict[str, 
         result = _call_on_data(run, function, args, kwargs)
         if result is not MISSING:
             return result
+    if function is getattr(sys.modules.get("pandas"), "Series", MISSING):
+        return tables.new_series(run, *args, **kwargs)
     receiver, method = _unbound(function)
     if rule is None and not _is_users_class(function):
         library.load(function, method)
@@ -110,7 +150,7 @@ def call_real(run: Any, function: Any, args: tuple[Any, ...], kwargs: dict[str, 
     if _is_users_class(function):
         return _construct(run, function, args, kwargs)
     if isinstance(function, functools._lru_cache_wrapper):
-        return call(run, function.__wrapped__, args, kwargs)
+        return frozen(call(run, function.__wrapped__, args, kwargs))  # Python keeps it for later calls.
     raise _refusal(function)
 
 
@@ -206,7 +246,11 @@ def _as_own(run: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[An
 
 
 def _call_method(run: Any, receiver: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    if isinstance(receiver, Series):
+    if is_table(receiver):
+        if not isinstance(receiver, Symbolic):
+            result = _call_on_data(run, getattr(receiver, name), args, kwargs)
+            if result is not MISSING:
+                return tables.Table(result) if name == "copy" and not is_series(result) else result
         return tables.call_method(run, receiver, name, *args, **kwargs)
     if isinstance(receiver, Symbolic):
         if isinstance(receiver, Array) and is_pure(real := getattr(np.ndarray, name)):
@@ -285,11 +329,9 @@ def _operate(function: Any, run: Any, *operands: Any) -> Any:
         return run.call(method, operands[0])
     if len(operands) == 1:
         return NotImplemented
-    if function in (operator.eq, operator.ne) and any(
-        isinstance(side, (str, type(None))) for side in operands
-    ):
-        if any(isinstance(side, Scalar) for side in operands):
-            return function is operator.ne
+    has_label = any(isinstance(side, (str, type(None))) for side in operands)
+    if has_label and function in (operator.eq, operator.ne) and Scalar in map(type, operands):
+        return function is operator.ne
     if (joined := containers.operate(run, function, *operands)) is not MISSING:
         return joined
     if any(isinstance(side, containers.SEQUENCES) for side in operands):
@@ -303,9 +345,25 @@ def _operate_on_lists(run: Any, function: Any, operands: tuple[Any, ...]) -> Any
     if flavour_of(other) == "numpy" or is_series(other):
         return NotImplemented
     result = _call_on_data(run, function, operands, {})
+    if result is MISSING and function in _ORDERINGS and all(type(side) is tuple for side in operands):
+        return _compare_tuples(run, function, *operands)
     if result is MISSING:
         raise CompileError("compares or repeats lists that depend on the parameters, which can't be compiled")
     return result
+
+
+def _compare_tuples(run: Any, function: Any, a: tuple[Any, ...], b: tuple[Any, ...]) -> Any:
+    """The first items that differ decide."""
+    if not (a and b):
+        return function(len(a), len(b))
+    if isinstance(a[0], Scalar):
+        run.defer(is_nan(a[0].element))  # Python takes a NaN to equal itself if it is the same object.
+    is_tie = run.truth(run.call(operator.eq, a[0], b[0]))
+    return run.branch(
+        is_tie,
+        lambda: _compare_tuples(run, function, a[1:], b[1:]),
+        lambda: scalar(run.truth(run.call(function, a[0], b[0])), "python"),
+    )
 
 
 for _function in [*UFUNCS, operator.matmul]:

@@ -7,19 +7,20 @@ from typing import Any
 import numpy as np
 
 from thalweg.compiler.arrays.building import element_of, scalar
-from thalweg.compiler.arrays.elements import Index
+from thalweg.compiler.arrays.elements import Index, is_nan
 from thalweg.compiler.arrays.indexing import checked_index
 from thalweg.compiler.arrays.labels import Series
-from thalweg.compiler.arrays.trace import MISSING, Mutable
+from thalweg.compiler.arrays.trace import MISSING, Mutable, Slot
 from thalweg.compiler.arrays.values import Array, Scalar, Selection
 from thalweg.compiler.errors import CompileError, FinalError
 from thalweg.compiler.frontend.attributes import special_method
 from thalweg.compiler.frontend.boundary import ATOMS, Concretion, NotConcrete
+from thalweg.compiler.frontend.choices import as_key, assigned, by_cases, chosen
 from thalweg.compiler.frontend.loops import SHORT_LOOP, Stream, run_for
-from thalweg.compiler.frontend.objects import Dict, List
+from thalweg.compiler.frontend.objects import Choice, Dict, DictView, List
 from thalweg.compiler.frontend.packed import Packed, appended, pack, table, with_room
 from thalweg.compiler.frontend.pure import is_trusted
-from thalweg.compiler.frontend.structure import form_of
+from thalweg.compiler.frontend.structure import form_of, identity_of, parts_within
 from thalweg.compiler.ir.nodes import Node
 from thalweg.compiler.ir.simplify import constant_difference
 
@@ -48,9 +49,14 @@ class Generator(OneShot):
 
     def __init__(self, run: Any, produce: Callable[[Callable[[Any], None]], None]) -> None:
         def make() -> Stream:
-            items = List()
-            produce(lambda item: append(run, items, item))
-            return stream_of(run, items)
+            items, outer, run.reads = List(), run.reads, {}
+            try:
+                produce(lambda item: append(run, items, item))
+            finally:
+                reads, run.reads = run.reads, outer
+            if outer is not None:
+                outer.update(reads)
+            return _unless_changed(run, stream_of(run, items), [s for s in reads if s[0].born < items.born])
 
         super().__init__(make)
         self.produce = produce
@@ -59,6 +65,20 @@ class Generator(OneShot):
         self.make = lambda: Stream(0, take)
         self.consume()
         self.produce(take)
+
+
+def _unless_changed(run: Any, stream: Stream, reads: list[Slot]) -> Stream:
+    """Items that were made ahead of their use are right only while what they were made from is unchanged."""
+    made, values = run.tick(), [owner.slots.get(key) for owner, key in reads]
+    parts = [owner for part in parts_within(tuple(values)) if (owner := identity_of(part))]
+
+    def item(index: Index) -> Any:
+        is_rebound = any(o.slots.get(key) is not value for (o, key), value in zip(reads, values, strict=True))
+        if is_rebound or any(part.changed > made for part in parts):
+            raise FinalError("changes what a generator reads while using it, which can't be compiled")
+        return stream.item(index)
+
+    return Stream(stream.length, item)
 
 
 def index_value(index: Index) -> Any:
@@ -120,9 +140,8 @@ def _listed(run: Any, value: Any) -> Any:
     if isinstance(value, Iterator):
         raise FinalError("consumes an iterator from outside the cost, which is a side effect")
     if isinstance(value, Scalar) or not is_trusted(value):
-        raise CompileError(
-            f"loops over a {'number' if isinstance(value, Scalar) else type(value).__name__}, which can't be compiled"
-        )
+        kind = "number" if isinstance(value, Scalar) else type(value).__name__
+        raise CompileError(f"loops over a {kind}, which can't be compiled")
     concretion = Concretion(run)
     if not isinstance(value, Iterator):
         concretion.watch(value)
@@ -189,8 +208,15 @@ def key_of(run: Any, value: Any) -> Any:
 def get_item(run: Any, container: Any, key: Any) -> Any:
     state = state_of(container)
     if isinstance(container, MAPPINGS):
+        if isinstance(choice := as_key(key), Choice):
+            if all(option in state for option in choice.options):
+                return chosen(run, choice, [state[option] for option in choice.options])
+            return by_cases(run, choice, lambda option: get_item(run, container, option))
         key = key_of(run, key)
         if key not in state:
+            if isinstance(container, Dict) and container.factory is not None:
+                set_item(run, container, key, run.call(container.factory))
+                return container.get()[key]
             if hasattr(state, "__missing__"):
                 raise FinalError(SIDE_EFFECT)
             run.throw(run.graph.true, KeyError)
@@ -235,7 +261,9 @@ def _get_slice(run: Any, container: Any, key: slice) -> Any:
 
 def set_item(run: Any, container: Any, key: Any, value: Any) -> None:
     state = _own(container)
-    if isinstance(container, Dict):
+    if isinstance(container, Dict) and isinstance(choice := as_key(key), Choice):
+        container.set(None, assigned(state, choice, value))
+    elif isinstance(container, Dict):
         container.set(None, {**state, key_of(run, key): value})
     elif isinstance(state, Packed) or isinstance(key, Scalar):
         packed = with_room(state, form_of(value), 0)
@@ -251,6 +279,9 @@ def set_item(run: Any, container: Any, key: Any, value: Any) -> None:
 
 def contains(run: Any, container: Any, value: Any) -> Any:
     if isinstance(container, MAPPINGS):
+        if isinstance(choice := as_key(value), Choice):
+            answers = [option in state_of(container) for option in choice.options]
+            return answers[0] if len(set(answers)) == 1 else chosen(run, choice, answers)
         return key_of(run, value) in state_of(container)
     found = run.graph.false
     for item in items_of(run, container):
@@ -301,6 +332,36 @@ def _sort(run: Any, target: Any, **options: Any) -> None:
     target.set(None, run.call(sorted, target, **options).get())
 
 
+def _get(run: Any, mapping: Any, key: Any, default: Any = None) -> Any:
+    state = state_of(mapping)
+    if isinstance(choice := as_key(key), Choice):
+        return chosen(run, choice, [state.get(option, default) for option in choice.options])
+    return run.admit(state.get(key_of(run, key), default))
+
+
+def _index(run: Any, sequence: Any, value: Any) -> Any:
+    end, stream = run.target(), stream_of(run, sequence)
+
+    def compare(index: Index) -> None:
+        item = stream.item(index)
+        is_equal = run.graph.true if item is value else run.truth(run.call(operator.eq, item, value))
+        run.branch(is_equal, lambda: run.jump(end, index_value(index)))
+
+    def search() -> None:
+        if isinstance(value, Scalar):
+            run.defer(is_nan(value.element))  # Python finds a NaN by its identity.
+        run_for(run, Stream(stream.length, lambda index: index), compare)
+        run.throw(run.graph.true, ValueError)
+
+    return run.until(end, search)
+
+
+def _viewing(name: str) -> Callable[..., Any]:
+    return lambda run, mapping: (
+        DictView(mapping, name) if isinstance(mapping, Dict) else tuple(getattr(mapping, name)())
+    )
+
+
 def _editing(name: str) -> Callable[..., Any]:
     return lambda run, container, *args: _edit(run, container, name, *args)
 
@@ -310,15 +371,12 @@ LIST_METHODS: dict[str, Callable[..., Any]] = {
     "extend": extend,
     "copy": new_list,
     "sort": _sort,
+    "index": _index,
     **{name: _editing(name) for name in ("insert", "pop", "reverse", "clear")},
 }
 DICT_METHODS: dict[str, Callable[..., Any]] = {
-    "get": lambda run, mapping, key, default=None: run.admit(
-        state_of(mapping).get(key_of(run, key), default)
-    ),
-    "keys": lambda run, mapping: tuple(state_of(mapping)),
-    "values": lambda run, mapping: tuple(state_of(mapping).values()),
-    "items": lambda run, mapping: tuple(state_of(mapping).items()),
+    "get": _get,
+    **{name: _viewing(name) for name in ("keys", "values", "items")},
     "copy": new_dict,
     "update": _update,
     **{name: _editing(name) for name in ("pop", "setdefault", "clear")},

@@ -8,14 +8,15 @@ from collections.abc import Callable
 from typing import Any
 
 from thalweg.compiler.arrays.building import element_of, scalar
-from thalweg.compiler.arrays.trace import current
+from thalweg.compiler.arrays.trace import Poison, current
 from thalweg.compiler.arrays.values import Array, Scalar
 from thalweg.compiler.errors import CompileError, FinalError
 from thalweg.compiler.frontend import containers
 from thalweg.compiler.frontend.attributes import Super
+from thalweg.compiler.frontend.choices import by_cases
 from thalweg.compiler.frontend.containers import Generator, items_of, key_of, state_of, stream_of
 from thalweg.compiler.frontend.loops import run_for
-from thalweg.compiler.frontend.objects import Closure, Dict, Frame, List, OrNone
+from thalweg.compiler.frontend.objects import Choice, Closure, Dict, Frame, List, OrNone
 from thalweg.compiler.frontend.source import Definition
 from thalweg.compiler.frontend.structure import identity_of, is_same
 from thalweg.compiler.frontend.variables import Variables
@@ -45,6 +46,8 @@ OPERATORS: dict[type, Any] = {
     ast.UAdd: operator.pos,
     ast.Invert: operator.invert,
 }
+
+VARYING_TEXT = Poison("uses text made from numbers that vary, which can't be compiled")
 
 
 class Expressions(Variables):
@@ -141,12 +144,17 @@ class Expressions(Variables):
 
     def _compare(self, op: ast.cmpop, a: Any, b: Any) -> Any:
         if isinstance(op, (ast.Is, ast.IsNot)):
-            same = _is(a, b)
+            same = self.identical(a, b)
             return scalar(same if isinstance(op, ast.Is) else ~same, "python")
         if isinstance(op, (ast.In, ast.NotIn)):
             found = self.truth(self.call(operator.contains, b, a))
             return scalar(found if isinstance(op, ast.In) else ~found, "python")
         return self.call(OPERATORS[type(op)], a, b)
+
+    def identical(self, a: Any, b: Any) -> Node:
+        if isinstance(a, Choice):
+            return self.truth(by_cases(self, a, lambda option: scalar(self.identical(option, b), "python")))
+        return self.identical(b, a) if isinstance(b, Choice) else _is(a, b)
 
     def _evaluate_IfExp(self, node: ast.IfExp) -> Any:
         arms = (lambda: self.evaluate(node.body), lambda: self.evaluate(node.orelse))
@@ -181,14 +189,19 @@ class Expressions(Variables):
             )
         return Dict(items)
 
-    def _evaluate_JoinedStr(self, node: ast.JoinedStr) -> str:
-        return "".join(self._evaluate_all(node.values))
+    def _evaluate_JoinedStr(self, node: ast.JoinedStr) -> str | Poison:
+        parts = self._evaluate_all(node.values)
+        return "".join(parts) if all(isinstance(part, str) for part in parts) else VARYING_TEXT
 
-    def _evaluate_FormattedValue(self, node: ast.FormattedValue) -> str:
+    def _evaluate_FormattedValue(self, node: ast.FormattedValue) -> Any:
         value = self.evaluate(node.value)
+        spec = self.evaluate(node.format_spec) if node.format_spec else ""
+        if isinstance(value, Scalar) and isinstance(spec, str) and node.conversion < 0:
+            self.call(format, value.dtype.type(0), spec)  # Whether it raises depends on the type alone.
+            return VARYING_TEXT
         if node.conversion >= 0:
             value = self.call(str if node.conversion == ord("s") else repr, value)
-        return self.call(format, value, self.evaluate(node.format_spec) if node.format_spec else "")
+        return self.call(format, value, spec)
 
     def _evaluate_Lambda(self, node: Definition) -> Closure:
         frame, arguments = self.frame, node.args

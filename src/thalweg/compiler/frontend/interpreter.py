@@ -10,7 +10,16 @@ from typing import Any
 from thalweg.compiler.arrays import operators, reductions, shaping, ufuncs, writing  # noqa: F401  (their rules)
 from thalweg.compiler.arrays.trace import MISSING
 from thalweg.compiler.errors import FinalError
-from thalweg.compiler.frontend import builtin_rules, calls, containers, mapping_rules, number_rules  # noqa: F401
+from thalweg.compiler.frontend import (  # noqa: F401
+    builtin_rules,
+    calls,
+    containers,
+    error_rules,
+    iteration_rules,
+    mapping_rules,
+    number_rules,
+    record_rules,
+)
 from thalweg.compiler.frontend.attributes import get_attribute
 from thalweg.compiler.frontend.containers import Generator
 from thalweg.compiler.frontend.loops import run_for

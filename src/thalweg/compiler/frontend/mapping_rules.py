@@ -1,6 +1,5 @@
-"""The functions of NumPy and dataclasses that take one of the cost's own functions or objects."""
+"""The functions of NumPy that take one of the cost's own functions or iterators."""
 
-import dataclasses
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ from thalweg.compiler.errors import CompileError
 from thalweg.compiler.frontend import containers
 from thalweg.compiler.frontend.boundary import plain
 from thalweg.compiler.frontend.calls import intrinsic
-from thalweg.compiler.frontend.objects import Bound, Instance
+from thalweg.compiler.frontend.objects import Bound
 
 
 def _vectorized(function: Any, otypes: Any, *args: Any) -> Any:
@@ -66,15 +65,6 @@ intrinsic(np.apply_along_axis)(lambda run, *args: run.call(_apply_along_axis, *a
 def _fromiter(run: Any, items: Any, dtype: Any, count: int = -1) -> Any:
     array = as_array(plain(containers.new_list(run, items)))
     return run.call(np.array, array if count < 0 else array[:count].reshape(count), dtype)
-
-
-@intrinsic(dataclasses.replace)
-def _replace(run: Any, record: Any, **changes: Any) -> Any:
-    cls = record.cls if isinstance(record, Instance) else type(record)
-    kept = {
-        field.name: run.call(getattr, record, field.name) for field in dataclasses.fields(cls) if field.init
-    }
-    return run.call(cls, **kept | changes)
 
 
 @intrinsic(np.empty)

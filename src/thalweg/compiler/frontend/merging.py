@@ -1,19 +1,20 @@
 """One value that stands for two, where the arms of a branch meet."""
 
+import operator
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from thalweg.compiler.arrays.building import as_array, element_of, is_scalar, scalar
+from thalweg.compiler.arrays.building import as_array, element_of, is_int, is_scalar, scalar
 from thalweg.compiler.arrays.contents import Lazy
 from thalweg.compiler.arrays.elements import cast, dtype_kind, select
 from thalweg.compiler.arrays.elementwise import map_elements
 from thalweg.compiler.arrays.labels import Series
-from thalweg.compiler.arrays.trace import MISSING, Mutable, Poison
-from thalweg.compiler.arrays.values import Array, Selection, Storage
+from thalweg.compiler.arrays.trace import MISSING, Mutable, Poison, current
+from thalweg.compiler.arrays.values import Array, Scalar, Selection, Storage
 from thalweg.compiler.errors import CompileError, FinalError
-from thalweg.compiler.frontend.objects import Dict, List, OrNone, Sometimes
+from thalweg.compiler.frontend.objects import Choice, Dict, List, OrNone, Sometimes, is_option
 from thalweg.compiler.frontend.packed import Packed, form_for, highest, pack
 from thalweg.compiler.frontend.structure import Leaf, common_form, compose, decompose, form_of, is_same, link
 from thalweg.compiler.ir.nodes import Node
@@ -56,17 +57,19 @@ def _merge_optional(condition: Node, a: Any, b: Any) -> OrNone:
 def _merge_values(condition: Node, a: Any, b: Any) -> Any:
     if is_scalar(a) and is_scalar(b):
         form: Any = common_form(form_of(a), form_of(b))
-        return scalar(
-            cast(select(condition, element_of(a), element_of(b)), dtype_kind(form.dtype)),
-            form.flavour,
-            form.dtype,
-        )
+        element = cast(select(condition, element_of(a), element_of(b)), dtype_kind(form.dtype))
+        number = scalar(element, form.flavour, form.dtype)
+        if isinstance(number, Scalar) and number.kind == "f":
+            number.is_int = condition.select(is_int(a), is_int(b))
+        return number
     if isinstance(a, Selection) and isinstance(b, Selection) and a.key == b.key:
         return a.with_values(_merge_arrays(condition, a.values, b.values))
     if isinstance(a, Series) and isinstance(b, Series) and a.index.equals(b.index):
         return Series(_merge_arrays(condition, a.values, b.values), a.index)
     if all(is_scalar(value) or isinstance(value, (Array, np.ndarray)) for value in (a, b)):
         return _merge_arrays(condition, a, b)
+    if all(isinstance(value, Choice) or is_option(value) for value in (a, b)):
+        return _merge_choices(condition, a, b)
     left, right = decompose(a), decompose(b)
     if left and right and left[0] == right[0]:
         merged = compose(left[0], [merge(condition, x, y) for x, y in zip(left[1], right[1], strict=True)])
@@ -77,6 +80,18 @@ def _merge_values(condition: Node, a: Any, b: Any) -> Any:
     link(merged, a)
     link(merged, b)
     return merged
+
+
+def _merge_choices(condition: Node, *values: Any) -> Choice:
+    choices = [value if isinstance(value, Choice) else Choice((value,), 0) for value in values]
+    options = Choice.ordered(option for choice in choices for option in choice.options)
+    codes = [
+        choice.code
+        if choice.options == options
+        else current().call(operator.getitem, tuple(map(options.index, choice.options)), choice.code)
+        for choice in choices
+    ]
+    return Choice(options, merge(condition, *codes))
 
 
 def _merge_arrays(condition: Node, a: Any, b: Any) -> Any:

@@ -17,12 +17,14 @@ from thalweg.compiler.arrays.trace import current
 from thalweg.compiler.arrays.ufuncs import power
 from thalweg.compiler.arrays.values import Array, Scalar
 from thalweg.compiler.errors import CompileError
-from thalweg.compiler.frontend.builtin_rules import fold
 from thalweg.compiler.frontend.calls import intrinsic
+from thalweg.compiler.frontend.iteration_rules import fold
 from thalweg.compiler.ir.nodes import Node
 from thalweg.compiler.library.special.gammas import gamma, log_gamma
 
 Test = Callable[..., Node]
+
+_FACTORIALS = tuple(map(math.factorial, range(21)))  # Those that fit in 64 bits.
 
 
 def real_of(value: Any) -> Node:
@@ -180,3 +182,23 @@ def _cmath(compute: Callable[[Complex], Any], value: Any) -> Any:
 for _name in ("exp", "log", "sqrt", "sin", "cos", "tan", "sinh", "cosh", "tanh"):
     rule(getattr(cmath, _name))(functools.partial(_cmath, getattr(complex_maths, _name)))
 rule(cmath.phase)(functools.partial(_cmath, lambda z: complex_maths.log(z).imag))
+rule(cmath.polar)(lambda z: (current().call(abs, current().call(complex, z)), current().call(cmath.phase, z)))
+
+
+@rule(cmath.rect)
+def _rect(radius: Any, angle: Any) -> Any:
+    r, phi = real_of(radius), real_of(angle)
+    return _cmath(lambda z: z, Scalar(Complex(r * phi.apply("cos"), r * phi.apply("sin"))))
+
+
+@rule(math.factorial)
+def _factorial(n: Scalar) -> Any:
+    trace = current()
+    if n.kind != "i":
+        trace.throw(trace.graph.true, TypeError)
+    if not n.element.varying and len(_FACTORIALS) <= n.element.high and trace.path is trace.graph.true:
+        raise CompileError("takes a factorial that may need more than 64 bits")
+    trace.throw(n.element < 0, ValueError)
+    trace.defer(n.element >= len(_FACTORIALS))
+    index = n.element.apply("maximum", 0).apply("minimum", len(_FACTORIALS) - 1)
+    return trace.call(operator.getitem, _FACTORIALS, scalar(index, "python"))

@@ -1,12 +1,17 @@
-"""The objects that a cost makes while it is interpreted. A real list or dict is the caller's, and is only read."""
+"""The objects that an interpreted cost makes. A real list or dict is the caller's, and is only read."""
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from types import FunctionType
+from enum import Enum
+from types import BuiltinFunctionType, FunctionType
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from thalweg.compiler.arrays.trace import Mutable
+from thalweg.compiler.errors import CompileError, FinalError
 from thalweg.compiler.frontend.source import Definition
 from thalweg.compiler.ir.nodes import Node
 
@@ -37,9 +42,41 @@ class List(Mutable):
 class Dict(Mutable):
     """Its one slot holds a dict, which is replaced and never changed."""
 
-    def __init__(self, items: dict[Any, Any]) -> None:
+    def __init__(self, items: dict[Any, Any], factory: Any = None) -> None:
         super().__init__()
+        self.factory = factory  # Of a `defaultdict`.
         self.set(None, items)
+
+
+class DictView(List):
+    """The keys, values or items of one of the cost's own dicts, which follow its changes."""
+
+    def __init__(self, mapping: Dict, name: str) -> None:
+        super().__init__(None)
+        self.mapping, self.name, self.frozen = mapping, name, True
+
+    def get(self, key: Any = None) -> Any:
+        return tuple(getattr(self.mapping.get(), self.name)())
+
+
+class Attributes(Dict):
+    """The `__dict__` of one of the cost's own objects."""
+
+    def __init__(self, instance: Instance) -> None:
+        Mutable.__init__(self)
+        self.instance, self.factory = instance, None
+
+    def get(self, key: Any = None) -> Any:
+        if any(isinstance(value, Sometimes) for value in self.instance.slots.values()):
+            raise CompileError("lists attributes that only some branches set, which can't be compiled")
+        return dict(self.instance.slots)
+
+    def set(self, key: Any, value: Any) -> None:
+        if self.instance.slots.keys() - value.keys():
+            raise FinalError("deletes an attribute, which can't be compiled")
+        self.instance.about_to_change()
+        for name, item in value.items():
+            self.instance.set(name, item)
 
 
 class Instance(Mutable):
@@ -95,6 +132,29 @@ class OrNone(NamedTuple):
     value: Any
 
 
+def is_option(value: Any) -> bool:
+    """Whether a value isn't a number, can't change, and equals nothing of another type."""
+    is_label = type(value) is str or (isinstance(value, Enum) and not isinstance(value, (str, int, float)))
+    return is_label or isinstance(value, (FunctionType, BuiltinFunctionType, np.ufunc))
+
+
+class Choice:
+    """One of several labels or functions: `options[code]`, where the code varies."""
+
+    def __init__(self, options: tuple[Any, ...], code: Any) -> None:
+        self.options, self.code = options, code
+
+    @staticmethod
+    def ordered(options: Iterable[Any]) -> tuple[Any, ...]:
+        """In one order, however they were met, so that a loop can carry the choice."""
+        return tuple(sorted(dict.fromkeys(options), key=repr))
+
+    def _refuse(self, *args: Any) -> Any:
+        raise CompileError("needs a fixed label or function where it has one that varies")
+
+    __eq__ = __ne__ = __bool__ = __hash__ = _refuse
+
+
 @dataclass(eq=False)
 class Record:
     """One of several objects of the caller's, chosen by an index that varies."""
@@ -106,6 +166,7 @@ class Record:
 
 @dataclass(eq=False)
 class Settings:
-    """What a `with` statement is given: the value of `Trace.strict` within it."""
+    """What a `with` statement is given: the value of `Trace.strict` within it, and what it catches."""
 
     strict: str
+    suppressed: tuple[type[BaseException], ...] = ()

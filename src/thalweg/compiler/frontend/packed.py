@@ -14,18 +14,18 @@ from thalweg.compiler.arrays.building import (
     copy,
     element_of,
     flavour_of,
-    generate,
     is_scalar,
     join,
     scalar,
 )
 from thalweg.compiler.arrays.elements import Index
 from thalweg.compiler.arrays.loops import position
+from thalweg.compiler.arrays.selections import leading
 from thalweg.compiler.arrays.trace import Poison
 from thalweg.compiler.arrays.values import Array, Selection
 from thalweg.compiler.arrays.writing import pin, store_in
 from thalweg.compiler.errors import CompileError
-from thalweg.compiler.frontend.objects import Dict, Record
+from thalweg.compiler.frontend.objects import Choice, Closure, Dict, Record, is_option
 from thalweg.compiler.frontend.structure import (
     Form,
     Leaf,
@@ -57,7 +57,7 @@ def _row(column: Array, index: Index, flavour: Any) -> Any:
     return row if flavour is None else scalar(element_of(row), flavour, column.dtype)
 
 
-def _frozen(value: Any) -> Any:
+def frozen(value: Any) -> Any:
     """A change to this copy wouldn't reach the item that it stands for."""
     for part in parts_within(value):
         if (owner := identity_of(part)) is not None:
@@ -79,7 +79,7 @@ class Packed:
         rows = (
             _row(column, index, leaf.flavour if leaf.shape is None else None) for (leaf, _), column in pairs
         )
-        return _frozen(assemble(self.form, rows))
+        return frozen(assemble(self.form, rows))
 
     def put(self, index: Index, value: Any) -> None:
         for (_, part), column in zip(leaves(self.form, value), self.columns, strict=True):
@@ -97,8 +97,7 @@ class Packed:
         rows = _stacked(self.form, iter(self.columns))
         if not isinstance(self.length, Node):
             return copy(rows[: self.length])
-        mask = generate((self.capacity,), bool, lambda index: self.length > index[0])
-        return Selection(copy(rows), mask, ("list", self.length, self.capacity))
+        return leading(copy(rows), self.length)
 
 
 def _stacked(form: Form, columns: Any) -> Array:
@@ -172,19 +171,23 @@ def table(values: Sequence[Any]) -> Callable[[Node], Any]:
         return lambda index: _row(column, index, flavour)
     if all(is_same(value, first) for value in values):
         return lambda index: first
+    if all(map(is_option, values)):
+        places = {option: place for place, option in enumerate(Choice.ordered(values))}
+        codes = table([places[value] for value in values])
+        return lambda index: Choice(tuple(places), codes(index))
     if all(isinstance(value, (Array, np.ndarray)) and value.shape == first.shape for value in values):
         stacked = as_array(list(values))
         _link_columns([stacked], values)
-        return lambda index: _frozen(_row(stacked, index, None))
+        return lambda index: frozen(_row(stacked, index, None))
     parts = [decompose(value) for value in values]
     if parts[0] and all(part and part[0] == parts[0][0] for part in parts):
         signature = parts[0][0]
         inner = [table(column) for column in zip(*[part[1] for part in parts if part], strict=True)]
         return lambda index: _frozen_container(compose(signature, [pick(index) for pick in inner]))
-    if all(type(value) is type(first) for value in values) and not callable(first) and not parts[0]:
-        if type(first).__module__ != "builtins" and identity_of(first) is None:
-            columns: dict[str, Any] = {}
-            return lambda index: Record(list(values), index, columns)
+    is_object = not (callable(first) or parts[0] or identity_of(first) or isinstance(first, Closure))
+    if is_object and type(first).__module__ != "builtins" and all(type(v) is type(first) for v in values):
+        columns: dict[str, Any] = {}
+        return lambda index: Record(list(values), index, columns)
     return lambda index: Poison(MIXED)
 
 

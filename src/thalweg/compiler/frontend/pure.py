@@ -26,8 +26,8 @@ _FUNCTIONS = {
     builtins: "abs all any bool chr complex divmod float format frozenset int len max min ord pow range repr "
     "round set slice sorted str sum",
     operator: "contains getitem index is_ is_not not_ truth",
-    np: "arange argsort broadcast_shapes cumsum dtype empty eye finfo flatnonzero geomspace identity iinfo linspace logspace "
-    "meshgrid nonzero ones outer sort unique zeros",
+    np: "arange argsort broadcast_shapes cumsum dtype empty eye finfo flatnonzero geomspace identity iinfo "
+    "linspace logspace meshgrid nonzero ones outer sort unique zeros",
 }
 _PURE = {getattr(module, name) for module, names in _FUNCTIONS.items() for name in names.split()} | {
     value
@@ -52,9 +52,8 @@ def is_pure(function: Any) -> bool:
     if isinstance(function, BuiltinMethodType):
         if function in _PURE or _is_pure_method(type(function.__self__), function.__name__):
             return True
-    elif function.__hash__ is not None or isinstance(function, type):
-        if function in _PURE:
-            return True
+    elif (function.__hash__ is not None or isinstance(function, type)) and function in _PURE:
+        return True
     rule = find_rule(function)
     if rule is not None and rule.function is not function:
         return not rule.mutates

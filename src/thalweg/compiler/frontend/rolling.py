@@ -125,6 +125,10 @@ def _has_own_objects(form: Form) -> bool:
     return isinstance(form, Fixed) and type(form.value).__module__.startswith("thalweg.compiler.")
 
 
+def _needs_memory(storage: Storage, *contents: Any) -> bool:
+    return storage.size > MAX_CARRIED_ELEMENTS or not all(isinstance(c, (Items, Known)) for c in contents)
+
+
 class _Pass:
     def __init__(self, run: Flow, plan: _Plan, record: Mutable) -> None:
         self.run: Any = run
@@ -245,7 +249,7 @@ class _Pass:
         return revised
 
     def _plan_slot(self, slot: Slot, value: Any) -> bool:
-        plan, (owner, key) = self.plan, slot
+        plan, owner = self.plan, slot[0]
         if owner in plan.growing:
             return not self.is_regrown and self._plan_length(owner, value)  # type: ignore[arg-type]
         start = self.before[slot]
@@ -253,15 +257,16 @@ class _Pass:
             return False
         if slot not in plan.forms and is_same(start, value):
             return False
-        if isinstance(owner, Storage) and not isinstance(value, Poison):
-            if owner.size > MAX_CARRIED_ELEMENTS or not all(
-                isinstance(c, (Items, Known)) for c in (start, value)
-            ):
-                if owner in plan.pinned:
-                    raise CompileError(ALIASED)
-                plan.pinned[owner] = None
-                plan.forms.pop(slot, None)
-                return True
+        if (
+            isinstance(owner, Storage)
+            and not isinstance(value, Poison)
+            and _needs_memory(owner, start, value)
+        ):
+            if owner in plan.pinned:
+                raise CompileError(ALIASED)
+            plan.pinned[owner] = None
+            plan.forms.pop(slot, None)
+            return True
         old = plan.forms.get(slot) or form_of(_boxed(owner, start))
         new = (
             None if isinstance(value, Poison) else common_form(old, form_of(self._like(owner, value, start)))

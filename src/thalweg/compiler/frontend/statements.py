@@ -6,10 +6,12 @@ import ast
 import operator
 import sys
 from collections.abc import Callable
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
+from thalweg.compiler.arrays.building import scalar
 from thalweg.compiler.arrays.labels import Series
 from thalweg.compiler.arrays.operators import UFUNCS
 from thalweg.compiler.arrays.trace import Mutable, Poison
@@ -22,6 +24,7 @@ from thalweg.compiler.frontend.expressions import OPERATORS, Expressions
 from thalweg.compiler.frontend.flow import Barrier, Target, Unreachable
 from thalweg.compiler.frontend.loops import run_for, run_while
 from thalweg.compiler.frontend.objects import List, Settings
+from thalweg.compiler.ir.nodes import Node
 
 CAUGHT = Poison("uses the exception that it caught, which can't be compiled")
 
@@ -102,6 +105,10 @@ class Statements(Expressions):
                 raise CompileError(f"updates an array of {old.dtype} in place with numbers of {new.dtype}")
             if isinstance(old, Array):
                 old[...] = new
+            elif isinstance(old, Selection) and new.key != old.key:
+                raise CompileError(
+                    "updates in place arrays that different masks selected, which can't be compiled"
+                )
             else:
                 old.values[...] = new.values
         elif isinstance(old, (List, list)) and function is operator.add:
@@ -207,15 +214,29 @@ class Statements(Expressions):
 
     def _execute_Assert(self, node: ast.Assert) -> None:
         if __debug__:
-            self.throw(~self.test(node.test), AssertionError)
+            fails = ~self.test(node.test)
+            if node.msg is not None and self.handlers:
+                self.branch(fails, partial(self._build_message, [node.msg]))
+            self.throw(fails, AssertionError)
+
+    def _build_message(self, parts: list[ast.expr]) -> None:
+        """Only for its effects, and only if it may be caught: otherwise Python evaluates the point."""
+        for part in parts if self.handlers else ():
+            try:
+                self.evaluate(part)
+            except FinalError:
+                raise
+            except CompileError:
+                continue  # Text made from numbers that vary.
 
     def _execute_Raise(self, node: ast.Raise) -> None:
-        """The exception's message isn't built: only its type can matter to compiled code."""
         exception = (
             None
             if node.exc is None
             else self.evaluate(node.exc.func if isinstance(node.exc, ast.Call) else node.exc)
         )
+        if isinstance(node.exc, ast.Call):
+            self._build_message([*node.exc.args, *(keyword.value for keyword in node.exc.keywords)])
         self.last_error = None
         if isinstance(exception, type) and issubclass(exception, BaseException):
             self.throw(self.graph.true, exception)
@@ -223,16 +244,45 @@ class Statements(Expressions):
         raise Unreachable
 
     def _execute_With(self, node: ast.With) -> None:
-        saved = self.strict
-        try:
+        saved, depth, end = self.strict, len(self.handlers), self.target()
+
+        def body() -> None:
             for item in node.items:
                 settings = self.evaluate(item.context_expr)
                 if not isinstance(settings, Settings) or item.optional_vars:
                     raise FinalError("has a with statement that can't be compiled")
                 self.strict = settings.strict
+                self.handlers += [(settings.suppressed, end)] * bool(settings.suppressed)
             self.execute(node.body)
-        finally:
+
+        def leave() -> None:
             self.strict = saved
+            del self.handlers[depth:]
+
+        self.until(end, body, leave)
+
+    def _execute_Match(self, node: ast.Match) -> None:
+        subject = self.evaluate(node.subject)
+
+        def matches(pattern: ast.pattern) -> Node:
+            if isinstance(pattern, ast.MatchValue):
+                return self.truth(self.call(operator.eq, subject, self.evaluate(pattern.value)))
+            if isinstance(pattern, ast.MatchOr):
+                return reduce(operator.or_, map(matches, pattern.patterns))
+            if isinstance(pattern, ast.MatchSingleton):
+                return self.identical(subject, pattern.value)
+            if isinstance(pattern, ast.MatchAs) and pattern.pattern is None and pattern.name is None:
+                return self.graph.true
+            raise FinalError("has a pattern that binds names or takes a value apart, which can't be compiled")
+
+        def attempt(cases: list[ast.match_case]) -> None:
+            if cases:
+                case, holds = cases[0], matches(cases[0].pattern)
+                if (guard := case.guard) is not None:
+                    holds = self.truth(self.branch(holds, lambda: scalar(self.test(guard), "python"), bool))
+                self.branch(holds, lambda: self.execute(case.body), lambda: attempt(cases[1:]))
+
+        attempt(node.cases)
 
     def _execute_Try(self, node: ast.Try) -> None:
         if not node.finalbody:

@@ -10,7 +10,7 @@ from thalweg.compiler.arrays.building import NUMBERS, dtype_of, flavour_of, is_s
 from thalweg.compiler.arrays.elements import DTYPES, dtype_kind, widest
 from thalweg.compiler.arrays.trace import Mutable, Poison
 from thalweg.compiler.arrays.values import Array, Flavour
-from thalweg.compiler.frontend.objects import Dict, Instance, List
+from thalweg.compiler.frontend.objects import Choice, Dict, Instance, List
 
 Signature = tuple[Any, ...]
 
@@ -23,9 +23,11 @@ def decompose(value: Any) -> tuple[Signature, Sequence[Any]] | None:
     if type(held) is list or (isinstance(value, List) and isinstance(held, tuple)):
         return (List, len(held)), held
     if type(held) is dict:
-        return (Dict, *held), list(held.values())
+        return (Dict, getattr(value, "factory", None), *held), list(held.values())
     if isinstance(value, Instance):
         return (Instance, value.cls, *value.slots), list(value.slots.values())
+    if isinstance(value, Choice):
+        return (Choice, value.options), [value.code]
     return None
 
 
@@ -34,9 +36,11 @@ def compose(signature: Signature, items: Sequence[Any]) -> Any:
     if kind is List:
         return List(tuple(items))
     if kind is Dict:
-        return Dict(dict(zip(details, items, strict=True)))
+        return Dict(dict(zip(details[1:], items, strict=True)), details[0])
     if kind is Instance:
         return Instance(details[0], dict(zip(details[1:], items, strict=True)))
+    if kind is Choice:
+        return Choice(details[0], items[0])
     return tuple.__new__(kind, items)
 
 

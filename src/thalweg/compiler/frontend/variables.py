@@ -13,7 +13,8 @@ import numpy as np
 from thalweg.compiler.arrays.building import element_of
 from thalweg.compiler.arrays.contents import Known
 from thalweg.compiler.arrays.elements import cast
-from thalweg.compiler.arrays.trace import MISSING, Mutable, Poison
+from thalweg.compiler.arrays.labels import Series
+from thalweg.compiler.arrays.trace import MISSING, Mutable, Poison, Slot
 from thalweg.compiler.arrays.values import Array, Scalar, Selection
 from thalweg.compiler.errors import CompileError, FinalError
 from thalweg.compiler.frontend.attributes import special_method
@@ -22,8 +23,9 @@ from thalweg.compiler.frontend.containers import length_of
 from thalweg.compiler.frontend.flow import Flow
 from thalweg.compiler.frontend.guards import Guards
 from thalweg.compiler.frontend.loops import Stream
-from thalweg.compiler.frontend.objects import Dict, Frame, List, OrNone, Sometimes
+from thalweg.compiler.frontend.objects import Choice, Dict, Frame, List, OrNone, Sometimes
 from thalweg.compiler.frontend.prologue import Prologue
+from thalweg.compiler.frontend.tables import Table
 from thalweg.compiler.ir.graph import Graph
 from thalweg.compiler.ir.nodes import Node
 from thalweg.compiler.limits import MAX_STEPS
@@ -37,6 +39,7 @@ class Variables(Flow):
         self.prologue = Prologue()
         self.location: tuple[str, int] | None = None  # In the user's code.
         self.steps = 0
+        self.reads: dict[Slot, None] | None = None  # The variables read by a generator that runs ahead.
         self.tables: dict[int, Any] = {}  # For lists that a varying index has been applied to.
         self._admitted: dict[int, tuple[np.ndarray, Array]] = {}
 
@@ -47,6 +50,7 @@ class Variables(Flow):
         if id(value) not in self._admitted:
             content = Known(np.ascontiguousarray(value).reshape(-1))
             self.prologue.admit(value, content)
+            self.has_other_orders |= value.ndim > 1 and abs(value.strides[0]) < abs(value.strides[-1])
             array = Array.holding(content, value.shape, value.dtype)
             self.journal.pop()  # It was there all along, so no branch or trial pass undoes it.
             array.storage.frozen, array.storage.born = True, 0
@@ -67,6 +71,8 @@ class Variables(Flow):
 
     def read(self, owner: Mutable, key: Any) -> Any:
         value = owner.get(key)
+        if self.reads is not None:
+            self.reads[owner, key] = None
         if isinstance(value, Sometimes):
             self.defer(~value.is_set)
             return self.checked(value.value)
@@ -147,9 +153,11 @@ class Variables(Flow):
             return self.truth(
                 self.branch(element_of(value.is_set), lambda: self.call(bool, value.value), bool)
             )
+        if isinstance(value, Choice):
+            return self.truth(self.call(bool, value))
         if isinstance(value, (List, Dict)):
             return self.graph.convert(length_of(value.get()), "bool")
-        if isinstance(value, (Selection, Stream)):
+        if isinstance(value, (Selection, Stream, Table, Series)):
             raise CompileError("takes the truth of something whose length varies, which can't be compiled")
         if method := special_method(self, value, "__bool__") or special_method(self, value, "__len__"):
             return self.truth(self.call(method))
