@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 import pytest
-from scipy.optimize import LinearConstraint, NonlinearConstraint, linprog
+from scipy.optimize import LinearConstraint, NonlinearConstraint, brentq, linprog
 
 from tests.constraints.problems import ORDERED, bowl, pulled, search, squares
 from thalweg.engine.status import Status
@@ -41,6 +41,27 @@ def test_the_most_entropy_with_a_given_mean_is_geometric(compile):
     result = search(lambda p: np.sum(p * np.log(p)), moments, [(1e-12, 1)] * 6, compile=compile)
     assert result.success
     np.testing.assert_allclose(result.x, shares, atol=1e-6)
+
+
+@pytest.mark.parametrize("cap", [1, 0.1])
+def test_many_bounds_are_active_in_the_nearest_point_of_a_simplex(cap, compile):
+    centre = np.random.default_rng(0).normal(0, 0.2, 40)
+    shift = brentq(lambda t: np.clip(centre - t, 0, cap).sum() - 1, -1, 1, xtol=1e-15)
+    simplex = LinearConstraint(np.ones(40), 1, 1)
+    result = search(
+        lambda x: squares(x - centre), simplex, [(0, cap)] * 40, compile=compile, max_evaluations=4000
+    )
+    np.testing.assert_allclose(result.x, np.clip(centre - shift, 0, cap), atol=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_linear_program_with_few_rows_and_many_variables(seed):
+    random = np.random.default_rng(seed)
+    A, c = random.normal(size=(4, 24)), random.normal(size=24)
+    b = A @ random.uniform(0, 1, 24)
+    result = search(lambda x: c @ x, LinearConstraint(A, np.r_[b[:2], -np.inf, -np.inf], b), [(0, 1)] * 24)
+    least = linprog(c, A[2:], b[2:], A[:2], b[:2], bounds=(0, 1)).fun
+    assert result.success and result.fun == pytest.approx(least, abs=1e-8)
 
 
 def test_hock_and_schittkowskis_problem_71(compile):

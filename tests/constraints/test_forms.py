@@ -83,7 +83,7 @@ def test_a_bad_constraint_is_named_before_any_evaluation(constraints, error, wor
 
 
 def test_a_predicate_that_forgets_to_return_in_places_is_an_error():
-    with pytest.raises(TypeError, match="must return .* a bool, but returned None"):
+    with pytest.raises(TypeError, match=r"must return .* a bool, but returned None"):
         search(pulled, lambda x: None if abs(x[0] - x[1]) < 0.01 else ordered(x), compile=False)
 
 

@@ -38,7 +38,7 @@ def test_a_compiled_cost_that_would_raise_never_does(form, dtype):
 
 
 def test_that_cost_does_raise_without_the_constraint():
-    with pytest.raises(ValueError, match="math domain error|nonnegative"):
+    with pytest.raises(ValueError, match=r"math domain error|nonnegative"):
         search(guarded, (), compile=True)
 
 
@@ -160,7 +160,7 @@ def test_a_constraint_raises_as_itself_when_compiled(compile):
     def near(x):
         return x[1] - x[0] + 0 * math.sqrt(pulled(x) - 4.6 if ordered(x) else 1)
 
-    with pytest.raises(ValueError, match="math domain error|nonnegative") as caught:
+    with pytest.raises(ValueError, match=r"math domain error|nonnegative") as caught:
         search(pulled, NonlinearConstraint(near, 0, np.inf), compile=compile)
     result = caught.value.result
     assert ordered(result.x) and result.fun == pytest.approx(pulled(result.x))
@@ -168,7 +168,7 @@ def test_a_constraint_raises_as_itself_when_compiled(compile):
 
 def test_an_exception_at_the_first_call_has_no_result_yet():
     with pytest.raises(ZeroDivisionError) as caught:
-        search(pulled, lambda x: 1 / 0 < x[0])
+        search(pulled, lambda x: x[0] > 1 / 0)
     assert caught.value.result is None
 
 

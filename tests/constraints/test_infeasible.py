@@ -84,6 +84,30 @@ def test_the_clock_stops_a_run_that_has_nothing_feasible(compile):
     assert_nothing_feasible(result, Status.OUT_OF_TIME)
 
 
+def test_a_run_can_be_stopped_though_its_linear_rows_need_no_user_code(compile):
+    odd = LinearConstraint(np.full(60, 2), 1, 1)
+    result = search(
+        forbidden, odd, LARGE, integrality=[True] * 60, callback=lambda result: True, compile=compile
+    )
+    assert result.status == Status.STOPPED and result.nit <= 1
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+def test_a_conflict_of_many_linear_terms_is_proved_without_a_search(dtype, compile):
+    rows = LinearConstraint([np.ones(60), np.eye(60)[0] * 2], [299, -np.inf], [np.inf, 0])
+    result = search(forbidden, rows, LARGE, dtype=dtype, compile=compile)
+    assert result.status == Status.INFEASIBLE and result.nit == 0
+    assert result.violation == pytest.approx(4) and result.x == pytest.approx([0] + [5] * 59)
+
+
+@pytest.mark.parametrize("scale", [1e-15, 1, 1e25])
+def test_rows_that_only_a_corner_meets_are_no_conflict(scale):
+    result = search(
+        np.sum, LinearConstraint(np.full(20, scale), 99.999 * scale), [(-5, 5)] * 20, max_evaluations=1
+    )
+    assert result.nfev == 1
+
+
 def test_a_callback_stops_a_run_that_has_nothing_feasible(compile):
     result = search(forbidden, IMPOSSIBLE, callback=lambda result: result.nit >= 2, compile=compile)
     assert_nothing_feasible(result, Status.STOPPED)

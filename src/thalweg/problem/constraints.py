@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from thalweg.problem.conflict import find_conflict
 from thalweg.problem.variables import Variables
 
 EQUALITY_TOLERANCE = 1e-9  # Of an equality's scale.
@@ -16,6 +17,9 @@ PROBES = 5  # Points at which each function is tried, to learn what it returns.
 # Repair and polish work on dense matrices.
 MAX_VARIABLES = 2000
 MAX_ENTRIES = 10**7  # Rows times variables.
+MAX_UNPACED_STEPS = (
+    5000  # Of one repair, n^2 (n + rows). Empirical: a run of such repairs ends within a second.
+)
 
 Function = Callable[[Any], Any]
 
@@ -30,6 +34,7 @@ class Constraints:
     ceilings: np.ndarray
     predicate: np.ndarray  # Whether a row is a bool, which must be 1.
     tolerances: np.ndarray  # How far an equality may be missed; 0 for other rows.
+    conflict: np.ndarray | None  # As find_conflict returns it.
 
     @property
     def linear(self) -> int:
@@ -93,12 +98,29 @@ def read_constraints(constraints: Any, variables: Variables) -> tuple[Constraint
     parts = sorted((part for part in parts if len(part.floors)), key=lambda part: part.matrix is None)
     if not parts:
         return None, None
+    n, rows = variables.size, sum(len(part.floors) for part in parts)
+    _check_size(n, rows)
+    slow_and_linear = parts[-1].function is None and n**2 * (n + rows) > MAX_UNPACED_STEPS
+    if slow_and_linear:
+        parts.append(_nonlinear("constraints", _pace, -np.inf, np.inf, variables, points))
     floors, ceilings, sizes, predicate = (np.concatenate([part[k] for part in parts]) for k in range(4))
-    _check_size(variables.size, len(floors))
     matrix = np.vstack([np.zeros((0, variables.size)), *(p.matrix for p in parts if p.matrix is not None)])
     tolerances = np.where((floors == ceilings) & ~predicate, _tolerances(floors, sizes, variables.dtype), 0)
     functions = tuple(part.function for part in parts if part.function is not None)
-    return Constraints(variables, matrix, floors, ceilings, predicate, tolerances), _joined(functions)
+    lowest, highest = (floors - tolerances)[:rows], (ceilings + tolerances)[:rows]
+    conflict = find_conflict(matrix, lowest, highest, variables) if slow_and_linear else None
+    return Constraints(variables, matrix, floors, ceilings, predicate, tolerances, conflict), _joined(
+        functions
+    )
+
+
+def _pace(x: Any) -> float:
+    """A row that always holds.
+
+    The engine heeds the clock and Ctrl-C only when it asks for values, and linear rows need none. Without
+    this one it would repair a whole population, or spend a whole infeasible run, in one step.
+    """
+    return 0.0
 
 
 def _check_size(size: int, rows: int) -> None:
@@ -190,8 +212,8 @@ def _limited(name: str, lb: Any, ub: Any, values: np.ndarray) -> Part:
         floors, ceilings = (np.broadcast_to(np.asarray(limit, float).ravel(), rows) for limit in (lb, ub))
     except (TypeError, ValueError):
         raise ValueError(
-            f"{name} has {rows} value{'s' * (rows != 1)}, so lb and ub must each be one number or as many, not"
-            f" {reprlib.repr(lb)} and {reprlib.repr(ub)}."
+            f"{name} has {rows} value{'s' * (rows != 1)}, so lb and ub must each be one number or as many,"
+            f" not {reprlib.repr(lb)} and {reprlib.repr(ub)}."
         ) from None
     wrong = ~((floors <= ceilings) & (floors < np.inf) & (ceilings > -np.inf))
     if wrong.any():

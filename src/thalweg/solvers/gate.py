@@ -34,7 +34,7 @@ def gate_settings(constraints: Constraints | None, block: int, gradient: bool, b
                 "rank": movable,
                 "limits": Array("wide", (slots, 3, n + rows)),
                 "marks": Array("whole", (slots, n + rows)),
-                "vectors": Array("wide", (slots, 8, n)),
+                "vectors": Array("wide", (slots, 10, n)),
                 "active": Array("whole", (slots, n)),
                 "basis": Array("wide", (slots, movable, n)),
                 "triangle": Array("wide", (slots, movable, movable)),
@@ -51,6 +51,9 @@ def gate_settings(constraints: Constraints | None, block: int, gradient: bool, b
             "points": Array("real", (max(block, 2 * n, asked), n)),
             "answers": Array("real", (asked, nonlinear)),
             "closest": Array("real", (n + 1,)),
+            "conflict": Table(
+                "real", np.zeros(n + 1) if constraints.conflict is None else constraints.conflict
+            ),
         },
     }
 

@@ -10,13 +10,14 @@
 
 // Where limits leave no room for their margins, one may be missed by this much.
 #define WAIVED_GRAINS ((wide)(4 * AIM_GRAINS))
+#define MOST_PINNINGS 16
 
 // Each array has a leading axis over the slots of repair.h. A limit is a variable's bounds, or after those a row's.
 typedef struct {
     whole rank;       // The most limits that can be active.
     offset limits;    // wide[3][size + rows]
     offset marks;     // whole[size + rows]
-    offset vectors;   // wide[8][size]
+    offset vectors;   // wide[10][size]
     offset active;    // whole[size]
     offset basis;     // wide[rank][size]
     offset triangle;  // wide[rank][rank]
@@ -31,6 +32,7 @@ typedef struct {
     whole n;
     whole rank;
     whole count;  // Of limits.
+    whole first;  // The first that is heeded: 0, or n to leave out the box.
     whole held;   // Of active ones.
     GLOBAL const wide *jacobian;
     GLOBAL const wide *factor;
@@ -42,6 +44,7 @@ typedef struct {
     GLOBAL whole *active, *marks;
     // The normals of the active limits are triangle^T basis.
     GLOBAL wide *basis, *triangle, *normal, *column, *dual, *spare;
+    GLOBAL wide *pinned;  // [2][n]: the units and the start of quadratic_solve_by_pins
 } Quadratic;
 
 // One without a factor, on the first `rows` rows.
@@ -52,13 +55,13 @@ DEVICE_FN Quadratic quadratic_open(Team team, const Rows *r, const QuadraticSett
     q.n = n;
     q.rank = s->rank;
     q.count = n + rows;
-    q.held = 0;
+    q.first = q.held = 0;
     q.jacobian = q.factor = jacobian;
     q.curved = false;
     q.low = ARRAY(wide, s->limits) + slot * 3 * room;
     q.high = q.low + room;
     q.grains = q.high + room;
-    q.unit = ARRAY(wide, s->vectors) + slot * 8 * n;
+    q.unit = ARRAY(wide, s->vectors) + slot * 10 * n;
     q.start = q.unit + n;
     q.step = q.start + n;
     q.multipliers = q.step + n;
@@ -66,6 +69,7 @@ DEVICE_FN Quadratic quadratic_open(Team team, const Rows *r, const QuadraticSett
     q.column = q.normal + n;
     q.dual = q.column + n;
     q.spare = q.dual + n;
+    q.pinned = q.spare + n;
     q.marks = ARRAY(whole, s->marks) + slot * room;
     q.active = ARRAY(whole, s->active) + slot * n;
     q.basis = ARRAY(wide, s->basis) + slot * s->rank * n;
@@ -169,7 +173,7 @@ DEVICE_FN wide quadratic_load(Team team, const Rows *r, const Quadratic *q, whol
 DEVICE_FN whole quadratic_choose(Team team, const Rows *r, const Quadratic *q, wide blur) {
     whole chosen = -1;
     wide farthest = 0;
-    for (whole i = 0; i < q->count; i++) {
+    for (whole i = q->first; i < q->count; i++) {
         if (q->marks[i] == 1 || q->marks[i] == -1 || (i < q->n && q->unit[i] == 0)) continue;
         const wide value = quadratic_value(team, r, q, i), excess = MAX(q->low[i] - value, value - q->high[i]);
         if (!(excess > q->grains[i] * (q->marks[i] == LIMIT_WAIVED ? WAIVED_GRAINS : (wide)0.25f))) continue;
@@ -269,8 +273,7 @@ DEVICE_FN void quadratic_refine(Team team, const Rows *r, const Quadratic *q) {
     }
 }
 
-// Returns whether there is such a step.
-OUTLINED_FN bool quadratic_solve(Team team, const Rows *r, Quadratic *q) {
+OUTLINED_FN bool quadratic_solve_by_turns(Team team, const Rows *r, Quadratic *q) {
     q->held = 0;
     for (whole i = 0; i < q->count; i++) q->marks[i] = LIMIT_FREE;
     wide_set(q->step, 1, q->start, q->n);
@@ -288,6 +291,49 @@ OUTLINED_FN bool quadratic_solve(Team team, const Rows *r, Quadratic *q) {
         if (!quadratic_hold(team, r, q, i)) return false;
     }
     return false;
+}
+
+// Pin to its bound each variable that the multipliers of `rows` would take out of the box, and free each that they
+// would bring in. Returns whether any changed.
+DEVICE_FN bool quadratic_repin(Team team, const Rows *r, const Quadratic *q, const Quadratic *rows) {
+    for (whole j = 0; j < q->n; j++) q->normal[j] = 0;
+    for (whole k = 0; k < rows->held; k++) {
+        const whole i = q->active[k];
+        wide_add(q->normal, q->multipliers[k] * (wide)q->marks[i], row_normal(team, r, q->jacobian, i - q->n), q->n);
+    }
+    bool changed = false;
+    for (whole j = 0; j < q->n; j++) {
+        const bool pinned = rows->unit[j] == 0;
+        const wide wanted = pinned ? q->start[j] + q->unit[j] * (q->unit[j] * q->normal[j]) : q->step[j];
+        const wide allowed = CLAMP(wanted, q->low[j], q->high[j]);
+        if (q->unit[j] == 0 || fabs(allowed - q->step[j]) <= q->grains[j] / 4) continue;
+        rows->unit[j] = allowed == wanted ? q->unit[j] : 0;
+        rows->start[j] = allowed == wanted ? q->start[j] : allowed;
+        changed = true;
+    }
+    return changed;
+}
+
+// The primal-dual active-set method (Hintermueller, Ito and Kunisch 2002) for the box, around the method above for the
+// rows. It takes up any number of bounds at once, where each would else cost n^2 steps, but it may not settle.
+DEVICE_FN bool quadratic_solve_by_pins(Team team, const Rows *r, Quadratic *q) {
+    Quadratic rows = *q;
+    rows.first = q->n;
+    rows.unit = q->pinned;
+    rows.start = q->pinned + q->n;
+    wide_set(rows.unit, 1, q->unit, q->n);
+    wide_set(rows.start, 1, q->start, q->n);
+    for (int turn = 0; turn < MOST_PINNINGS && quadratic_solve_by_turns(team, r, &rows); turn++) {
+        q->held = rows.held;
+        if (!quadratic_repin(team, r, q, &rows)) return true;
+    }
+    return false;
+}
+
+// Returns whether there is such a step. Without a factor, active bounds may be left out of `active`.
+OUTLINED_FN bool quadratic_solve(Team team, const Rows *r, Quadratic *q) {
+    const bool few_rows = !q->curved && q->n >= 12 + 2 * (q->count - q->n);  // Empirical.
+    return (few_rows && quadratic_solve_by_pins(team, r, q)) || quadratic_solve_by_turns(team, r, q);
 }
 
 // Variable j after a step from x, exactly on a bound where the step was meant to end there.

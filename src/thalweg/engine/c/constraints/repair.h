@@ -45,6 +45,7 @@ typedef struct {
     whole jacobians;
     whole known;  // Whether it has ever had a Jacobian.
     whole fresh;  // Whether that was measured at the best point.
+    whole stuck;  // Whether no step meets even the linear rows.
     wide reach;
     wide violation;
 } RepairSlot;
@@ -144,14 +145,16 @@ DEVICE_FN whole repair_finish(Team team, const Lot *lot, const Repair *m) {
 // Meet the linear rows, which takes no call of user code. A long step leaves rounding for a second to mend.
 DEVICE_FN whole repair_begin(Team team, const Rows *r, const QuadraticSettings *s, const Lot *lot, const Repair *m) {
     GLOBAL RepairSlot *slot = m->slot;
-    slot->steps = slot->jacobians = slot->fresh = 0;
+    slot->steps = slot->jacobians = slot->fresh = slot->stuck = 0;
     slot->reach = 1;
     for (int turn = 0;; turn++) {
         rows_measure(team, r, m->at, m->x, r->linear);
         const Grade grade = rows_grade(team, r, m->at, m->x, r->linear, true);
         slot->violation = grade.violation;
         if (!grade.unsafe || turn == 4 || slot->candidate < lot->copies) break;
-        if (!repair_step(team, r, s, lot, m, r->linear)) break;
+        if (repair_step(team, r, s, lot, m, r->linear)) continue;
+        slot->stuck = grade.violation > 0;
+        break;
     }
     return r->nonlinear ? SLOT_VALUES : repair_finish(team, lot, m);
 }
@@ -248,7 +251,7 @@ DEVICE_FN whole repair_judge(Team team, const Rows *r, const Lot *lot, const Rep
     if (stepped && (progress >= 1 || spoilt)) return repair_retreat(team, r, lot, m);
     slot->violation = grade.violation;
     const bool spent = slot->steps >= REPAIR_MOST_STEPS || (slot->fresh && progress > (wide)0.95f);
-    if (!grade.unsafe || grade.violation == INFINITY || spent) return repair_finish(team, lot, m);
+    if (!grade.unsafe || grade.violation == INFINITY || spent || slot->stuck) return repair_finish(team, lot, m);
     if (slot->candidate < lot->copies) {
         return grade.violation == 0 ? repair_finish(team, lot, m) : repair_recover(team, lot, m);
     }

@@ -13,7 +13,16 @@ typedef struct {
     offset points;   // real[][size]: those of a request, be it for constraints or for costs
     offset answers;  // real[][nonlinear]
     offset closest;  // real[size + 1]: until a cost is known, the least violating point, and its violation or 0
+    offset conflict;  // A table of the same form, where that point is known from the start.
 } Constraints;
+
+// Returns whether the rows are known to conflict.
+DEVICE_FN bool sieve_take_conflict(Team team, const Constraints *c) {
+    GLOBAL const real *conflict = TABLE(real, c->conflict);
+    if (conflict[c->rows.size] == 0) return false;
+    EACH(j, c->rows.size + 1) ARRAY(real, c->closest)[j] = conflict[j];
+    return true;
+}
 
 DEVICE_FN void sieve_ask_constraints(const Constraints *c, Ledger *ledger, whole count) {
     const Request request = {ASK_CONSTRAINTS, count, c->points, c->answers, 0};

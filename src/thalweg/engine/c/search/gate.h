@@ -104,7 +104,10 @@ DEVICE_FN whole gate_act(Team team, const Constraints *c, whole stage, const Can
     const Lot lot = gate_lot(c, candidates, &request, key);
     if (stage <= GATE_BEGIN) {
         sieve_open(team, c, &lot);
-        return GATE_REPAIR;
+        if (!sieve_take_conflict(team, c)) return GATE_REPAIR;
+        // The first sample is turned away whole, so that the search ends with a population to report.
+        if (!lot.sample) ledger_stop(ledger, INFEASIBLE);
+        return GATE_COLLECT;
     }
     if (stage == GATE_COLLECT) {
         sieve_scatter(team, &lot, ARRAY(real, request.values));
