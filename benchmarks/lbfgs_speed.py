@@ -1,10 +1,10 @@
 """L-BFGS beside SciPy's and PyTorch's: a small whole call, and the time and memory of long vectors.
 
-- Whole call: Rosenbrock in 10-D from (-1.2, 1, ...), each solver at its defaults. SciPy is given a hand-written
-  gradient. Thalweg is given the cost alone, and has compiled it in an earlier call.
+- Whole call: Rosenbrock in 10-D from (-1.2, 1, ...), each solver at its defaults. SciPy is given a
+  hand-written gradient. Thalweg is given the cost alone, and has compiled it in an earlier call.
 - Long vectors: a diagonal quadratic of condition 1e6 that returns its gradient, with 10 pairs. An iteration's
-  time includes the cost's own. "Whole call" is a run of 35 iterations, over 35. "Full history" is that run less
-  one of 15, over 20.
+  time includes the cost's own. "Whole call" is a run of 35 iterations, over 35. "Full history" is that run
+  less one of 15, over 20.
 - Memory is tracemalloc's peak over a call, the cost's own vector included. It doesn't see PyTorch's.
 """
 

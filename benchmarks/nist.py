@@ -1,8 +1,8 @@
 """NIST's 27 nonlinear regression problems (Statistical Reference Datasets), searched from bounds alone.
 
-Each parameter lies between a tenth of its certified value and three times it. A search is compiled, and otherwise
-at its defaults. "Digits" are those to which its cost agrees with the certified one, at worst over the seeds. NIST
-gives 11. No clock is read.
+Each parameter lies between a tenth of its certified value and three times it. A search is compiled, and
+otherwise at its defaults. "Digits" are those to which its cost agrees with the certified one, at worst over
+the seeds. NIST gives 11. Lanczos1's cost, 1.4e-25, is mostly rounding in float64. No clock is read.
 
 The models follow the formulas in NIST's files, with b1 as b[0]. The data is read from beside the repository.
 """

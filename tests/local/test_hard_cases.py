@@ -10,7 +10,7 @@ from thalweg import Status
 
 
 def assert_minimum(result, expected, atol=0.0, rtol=1e-6):
-    """A cost places its minimum to the square root of its rounding, about 1e-8; 1e-6 allows for conditioning."""
+    """A cost places its minimum to the root of its rounding, about 1e-8; 1e-6 allows for conditioning."""
     assert result.status == Status.CONVERGED, result
     assert_allclose(result.x, expected, rtol=rtol, atol=atol)
 

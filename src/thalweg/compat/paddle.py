@@ -1,7 +1,7 @@
 """The functional optimisers of `paddle.incubate.optimizer.functional`, on Thalweg's engine.
 
-They take Paddle tensors, or NumPy arrays, or PyTorch or JAX tensors, and answer in kind. Paddle is imported only
-if a Paddle tensor is passed.
+They take Paddle tensors, or NumPy arrays, or PyTorch or JAX tensors, and answer in kind. Paddle is imported
+only if a Paddle tensor is passed.
 """
 
 import math

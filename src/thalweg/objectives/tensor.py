@@ -1,4 +1,4 @@
-"""Costs written for PyTorch, JAX or Paddle: they are given that framework's tensors, and it differentiates them.
+"""Costs written for PyTorch, JAX or Paddle: they get that framework's tensors, and it differentiates them.
 
 A framework is recognised by a tensor that the user passed, so none is imported that wasn't already.
 """
@@ -122,8 +122,9 @@ def framework_of(value: Any) -> Framework | None:
         return None
     if type(value).__name__ in ("Value", "Variable") and type(value).__module__.startswith("paddle."):
         raise ValueError(
-            "A variable of a paddle.static program has no numbers to minimise from. For a compiled solve, write "
-            "the cost with NumPy and call thalweg.minimize(fun, x0, compile=True); or use Paddle's dynamic mode."
+            "A variable of a paddle.static program has no numbers to minimise from. For a compiled solve, "
+            "write the cost with NumPy and call thalweg.minimize(fun, x0, compile=True); or use Paddle's "
+            "dynamic mode."
         )
     for module, (type_name, framework) in _TENSOR_TYPES.items():
         if isinstance(value, getattr(sys.modules.get(module), type_name, ())):

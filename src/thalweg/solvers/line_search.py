@@ -137,16 +137,18 @@ def line_search(
     max_step: float = 1e10,
     max_evaluations: int = 50,
 ) -> LineSearchResult:
-    """Find a step a in (0, max_step] at which phi(a) = fun(x + a * direction) meets the strong Wolfe conditions:
+    """Find a step along `direction` that meets the strong Wolfe conditions.
+
+    With phi(a) = fun(x + a * direction), and a in (0, max_step], those are
 
         phi(a) <= phi(0) + c1 * a * phi'(0)    and    |phi'(a)| <= c2 * |phi'(0)|
 
     `step` is the first trial. `args` and `jac` are as in `minimize`. Where rounding hides the change in cost,
     the slopes decide the first condition. A cost that isn't finite counts as too far.
 
-    Returns an object with `step`, `fun`, `jac`, `nfev`, `success` and `message`. Without success, `step` is that
-    of the lowest point seen, and may be 0. `nfev` includes x itself. With finite differences, `jac` is None
-    unless `max_evaluations` left room for it.
+    Returns an object with `step`, `fun`, `jac`, `nfev`, `success` and `message`. Without success, `step` is
+    that of the lowest point seen, and may be 0. `nfev` includes x itself. With finite differences, `jac` is
+    None unless `max_evaluations` left room for it.
 
     >>> import thalweg
     >>> found = thalweg.line_search(lambda x: (x[0] - 3) ** 2, [0.0], [1.0], c2=0.1)

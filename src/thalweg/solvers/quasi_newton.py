@@ -18,8 +18,8 @@ MAX_DENSE_SIZE = 20_000  # The matrix then takes 3.2 GB.
 COPIED_NUMBERS = 2**16  # A longer history is shared with the finished record, which saves doubling it.
 
 _STALLED = (
-    "No step lowers the cost, but nothing shows that this point is a smooth minimum. The cost may have a kink, "
-    "a cliff or ripples here, or stop being finite; thalweg.search copes with those."
+    "No step lowers the cost, but nothing shows that this point is a smooth minimum. The cost may have a "
+    "kink, a cliff or ripples here, or stop being finite; thalweg.search copes with those."
 )
 _UNBOUNDED = "The cost seems unbounded below: it kept falling as x ran off, or reached minus infinity."
 
@@ -27,7 +27,8 @@ _UNBOUNDED = "The cost seems unbounded below: it kept falling as x ran off, or r
 def check_dense_size(size: int) -> None:
     if size > MAX_DENSE_SIZE:
         raise ValueError(
-            f"BFGS keeps a dense matrix, and takes at most {MAX_DENSE_SIZE:,} variables, not {size:,}. Use L-BFGS."
+            f"BFGS keeps a dense matrix, and takes at most {MAX_DENSE_SIZE:,} variables, not {size:,}. "
+            "Use L-BFGS."
         )
 
 
@@ -107,8 +108,8 @@ class QuasiNewton(Solver):
         settings = records.stepper.fields["lbfgs"]
         if status == Status.STALLED and settings["gtol_alone"]:
             return (
-                f"No step lowers the cost, yet the gradient exceeds gtol={settings['gtol']:g}. Rounding may put "
-                "that out of reach; without gtol, Thalweg stops at the precision that the cost allows."
+                f"No step lowers the cost, yet the gradient exceeds gtol={settings['gtol']:g}. Rounding may "
+                "put that out of reach; without gtol, Thalweg stops at the precision that the cost allows."
             )
         return {
             Status.STALLED: _STALLED + " If you gave jac, check it." * settings["gradient"],
