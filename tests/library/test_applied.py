@@ -9,11 +9,9 @@ from thalweg import CompileError
 
 # What each of these may be refused for.
 BEYOND_THE_RULES = {
-    "frame_columns": "assigns to part of a DataFrame",
     "series_methods": "of a pandas column",
     "t_copula": "t.ppf",
     "thin_film": "arcsin on complex numbers",
-    "pid_tuning": "the positions at which a condition",
     "registration": "from_euler",
     "blur_width": "a filter's sigma",
     "stable_poles": "numpy.roots",
