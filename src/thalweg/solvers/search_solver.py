@@ -124,7 +124,7 @@ class SearchSolver(Solver):
                 "covariance": Array("wide", (basis, _padded(basis))),
                 "vectors": Array("wide", (basis, _padded(basis))),
                 "values": Array("wide", (basis,)),
-                "images": Array("wide", (basis, _padded(basis))),
+                "columns": Array("wide", (basis, _padded(basis))),
             },
             "polish": polish,
             "stopping": self._stopping(),
@@ -284,5 +284,5 @@ def _adaptation(capacity: int, basis: int) -> Settings:
         "steps": Array("wide", (capacity + 1, _padded(basis))),
         "spare": Array("wide", (capacity + 1, _padded(basis))),
         "weights": Array("wide", (2, capacity + 1)),
-        "vectors": Array("wide", (5, _padded(basis))),
+        "vectors": Array("wide", (6, _padded(basis))),
     }

@@ -9,17 +9,28 @@
 #define PADDED(n) (((n) + 3) & ~(whole)3)
 
 #if defined(__GNUC__) && !defined(__clang__) && !defined(__CUDACC__)
-#define FOUR(k) _Pragma("GCC unroll 1") for (int k = 0; k < 4; k++)  // GCC vectorises it only if left rolled.
+#define ONE_VECTOR _Pragma("GCC ivdep") _Pragma("GCC unroll 1")  // GCC vectorises four steps only if left rolled.
+#define MOST_VECTORS 3  // Sums that basis_combine keeps going at once, to hide the latency of each.
 #else
-#define FOUR(k) for (int k = 0; k < 4; k++)
+#define ONE_VECTOR
+#define MOST_VECTORS 1  // On a device, more would only lengthen the build.
 #endif
+
+#define FOUR(k) ONE_VECTOR for (int k = 0; k < 4; k++)
+
+// Each coordinate of a row. A lone thread goes on through the padding, where a team's lanes might clash.
+#define ALONG(j, n)                                 \
+    for (whole start = 0; start < (n); start += 4) \
+    ONE_VECTOR for (whole j = start; j < (TEAM_SIZE == 1 ? start + 4 : MIN(start + 4, n)); j++)
+
+#define INLINED_FN DEVICE_FN __attribute__((always_inline))
 
 typedef struct {
     whole size;         // 0 where the dimension is too high for a basis to pay.
     offset covariance;  // wide[size][padded]
     offset vectors;     // wide[size][padded]: one in each row
     offset values;      // wide[size]
-    offset images;      // wide[size][padded]: the covariance times each vector
+    offset columns;     // wide[size][padded]: the vectors, one in each column; scratch during a refresh
 } Basis;
 
 // Four sums at once, which a compiler may not choose for itself, make one vector.
@@ -32,19 +43,35 @@ DEVICE_FN wide basis_dot(GLOBAL const wide *restrict a, GLOBAL const wide *restr
 }
 
 DEVICE_FN void basis_add(GLOBAL wide *restrict to, wide factor, GLOBAL const wide *restrict row, whole n) {
-    for (whole j = 0; j < PADDED(n); j++) to[j] += factor * row[j];
+    ALONG(j, n) to[j] += factor * row[j];
+}
+
+// As basis_combine, for the first one to three fours of columns.
+INLINED_FN void basis_combine_fours(GLOBAL wide *restrict to, wide keep, GLOBAL const wide *restrict factors,
+                                    GLOBAL const wide *restrict rows, whole count, whole stride, int fours) {
+    wide a[4] = {0, 0, 0, 0}, b[4] = {0, 0, 0, 0}, c[4] = {0, 0, 0, 0};
+    for (whole i = 0; i < count; i++) {
+        FOUR(k) {
+            a[k] += factors[i] * rows[i * stride + k];
+            if (fours > 1) b[k] += factors[i] * rows[i * stride + 4 + k];
+            if (fours > 2) c[k] += factors[i] * rows[i * stride + 8 + k];
+        }
+    }
+    FOUR(k) {
+        to[k] = keep == 0 ? a[k] : keep * to[k] + a[k];
+        if (fours > 1) to[4 + k] = keep == 0 ? b[k] : keep * to[4 + k] + b[k];
+        if (fours > 2) to[8 + k] = keep == 0 ? c[k] : keep * to[8 + k] + c[k];
+    }
 }
 
 // to = keep * to + the sum over k of factors[k] * rows[k].
-DEVICE_FN void basis_combine(GLOBAL wide *restrict to, wide keep, GLOBAL const wide *restrict factors,
-                             GLOBAL const wide *restrict rows, whole count, whole n) {
+INLINED_FN void basis_combine(GLOBAL wide *restrict to, wide keep, GLOBAL const wide *restrict factors,
+                              GLOBAL const wide *restrict rows, whole count, whole n) {
     const whole stride = PADDED(n);
-    for (whole j = 0; j < n; j += 4) {
-        wide sums[4] = {0, 0, 0, 0};
-        for (whole i = 0; i < count; i++) {
-            FOUR(k) sums[k] += factors[i] * rows[i * stride + j + k];
-        }
-        FOUR(k) to[j + k] = keep == 0 ? sums[k] : keep * to[j + k] + sums[k];
+    for (whole j = 0; j < n; j += 4 * MOST_VECTORS) {
+        if (MOST_VECTORS == 1 || n - j <= 4) basis_combine_fours(to + j, keep, factors, rows + j, count, stride, 1);
+        else if (n - j <= 8) basis_combine_fours(to + j, keep, factors, rows + j, count, stride, 2);
+        else basis_combine_fours(to + j, keep, factors, rows + j, count, stride, 3);
     }
 }
 
@@ -53,7 +80,8 @@ DEVICE_FN void basis_reset(Team team, const Basis *basis) {
     EACH(i, n) {
         GLOBAL wide *covariance = ARRAY(wide, basis->covariance) + i * stride;
         GLOBAL wide *vector = ARRAY(wide, basis->vectors) + i * stride;
-        for (whole j = 0; j < stride; j++) covariance[j] = vector[j] = i == j;
+        GLOBAL wide *column = ARRAY(wide, basis->columns) + i * stride;
+        for (whole j = 0; j < stride; j++) covariance[j] = vector[j] = column[j] = i == j;
         ARRAY(wide, basis->values)[i] = 1;
     }
     SYNC();
@@ -73,7 +101,7 @@ DEVICE_FN void basis_blend(Team team, const Basis *basis, wide keep, GLOBAL cons
 }
 
 DEVICE_FN void basis_rotate(GLOBAL wide *restrict p, GLOBAL wide *restrict q, wide c, wide s, whole n) {
-    for (whole j = 0; j < PADDED(n); j++) {
+    ALONG(j, n) {
         const wide a = p[j], b = q[j];
         p[j] = c * a - s * b;
         q[j] = s * a + c * b;
@@ -83,7 +111,7 @@ DEVICE_FN void basis_rotate(GLOBAL wide *restrict p, GLOBAL wide *restrict q, wi
 // The Jacobi rotation that decouples vectors p and q (Golub and Van Loan, section 8.5).
 DEVICE_FN void basis_decouple(Team team, const Basis *basis, whole p, whole q) {
     const whole n = basis->size;
-    GLOBAL wide *vectors = ARRAY(wide, basis->vectors), *images = ARRAY(wide, basis->images);
+    GLOBAL wide *vectors = ARRAY(wide, basis->vectors), *images = ARRAY(wide, basis->columns);
     GLOBAL wide *values = ARRAY(wide, basis->values);
     const wide coupling = basis_dot(vectors + p * PADDED(n), images + q * PADDED(n), n);
     // Empirical: a correlation under 2% is lost in the sampling error of the covariance.
@@ -100,7 +128,8 @@ DEVICE_FN void basis_decouple(Team team, const Basis *basis, whole p, whole q) {
 // Pairs meet as in a round-robin tournament, so the lanes of a round touch different rows.
 DEVICE_FN void basis_refresh(Team team, const Basis *basis) {
     const whole n = basis->size, rounds = (n - 1) | 1;
-    GLOBAL wide *vectors = ARRAY(wide, basis->vectors), *images = ARRAY(wide, basis->images);
+    GLOBAL wide *vectors = ARRAY(wide, basis->vectors);
+    GLOBAL wide *images = ARRAY(wide, basis->columns);  // The covariance times each vector.
     EACH(k, n) {
         basis_combine(images + k * PADDED(n), 0, vectors + k * PADDED(n), ARRAY(wide, basis->covariance), n, n);
         ARRAY(wide, basis->values)[k] = basis_dot(vectors + k * PADDED(n), images + k * PADDED(n), n);
@@ -112,6 +141,10 @@ DEVICE_FN void basis_refresh(Team team, const Basis *basis) {
             const whole q = k == 0 ? rounds : turn - k + (turn < k ? rounds : 0);
             if (q < n) basis_decouple(team, basis, p, q);
         }
+    }
+    SYNC();
+    EACH(j, n) {
+        for (whole k = 0; k < n; k++) ARRAY(wide, basis->columns)[j * PADDED(n) + k] = vectors[k * PADDED(n) + j];
     }
     SYNC();
 }

@@ -16,6 +16,7 @@
 #define GAUSSIAN_PATH (GAUSSIAN_MEAN + 2 * PADDED(s->space.free))
 #define GAUSSIAN_LENGTHS (GAUSSIAN_MEAN + 3 * PADDED(s->space.free))  // The square roots of the eigenvalues.
 #define GAUSSIAN_SHIFT (GAUSSIAN_MEAN + 4 * PADDED(s->space.free))
+#define GAUSSIAN_UNITS (GAUSSIAN_MEAN + 5 * PADDED(s->space.free))  // Sigma times the widths.
 // The weights by rank. The row before them holds one generation's weights for the covariance.
 #define GAUSSIAN_WEIGHTS (ARRAY(wide, s->adaptation.weights) + s->population.capacity + 1)
 
@@ -79,41 +80,47 @@ DEVICE_FN void gaussian_breed(Team team, const SearchSettings *s, const SearchSt
     GLOBAL const real *low = TABLE(real, s->space.low), *high = TABLE(real, s->space.high);
     GLOBAL const real *width = TABLE(real, s->space.width);
     GLOBAL const wide *values = ARRAY(wide, s->basis.values), *mean = GAUSSIAN_MEAN;
-    GLOBAL wide *z = ARRAY(wide, s->adaptation.spare), *lengths = GAUSSIAN_LENGTHS;
-    const wide sigma = state->epoch.sigma;
+    GLOBAL const wide *vectors = ARRAY(wide, s->basis.vectors);
+    GLOBAL wide *z = ARRAY(wide, s->adaptation.spare), *lengths = GAUSSIAN_LENGTHS, *units = GAUSSIAN_UNITS;
     wide largest = REAL_TINY;
     for (whole k = 0; k < n; k++) largest = MAX(values[k], largest);
-    EACH(k, n) lengths[k] = sqrt(MAX(values[k], largest * (sizeof(wide) == 8 ? (wide)1e-15f : (wide)1e-7f)));
-    EACH(i, count * n) z[i] = random_bell(stream, (bits32)i);
+    const wide least = largest * (sizeof(wide) == 8 ? (wide)1e-15f : (wide)1e-7f);
+    // The padding is such that dividing by it leaves zeros in that of steps.
+    EACH(j, PADDED(n)) {
+        lengths[j] = j < n ? sqrt(MAX(values[j], least)) : 1;
+        units[j] = j < n ? state->epoch.sigma * width[j] : INFINITY;
+    }
+    EACH(i, count * PADDED(n)) z[i] = random_bell(stream, (bits32)i);
     SYNC();
     EACH(m, count) {
         GLOBAL wide *restrict y = ARRAY(wide, s->adaptation.steps) + m * PADDED(n);
         GLOBAL real *restrict trial = TRIAL(m);
-        for (whole k = 0; k < n; k++) z[m * n + k] *= lengths[k];
-        basis_combine(y, 0, z + m * n, ARRAY(wide, s->basis.vectors), n, n);
-        for (whole j = 0; j < n; j++) {
-            const real u = (real)(mean[j] + sigma * y[j] * width[j]);
-            trial[j] = CLAMP(u, low[j], high[j]);
+        ALONG(k, n) z[m * PADDED(n) + k] *= lengths[k];
+        basis_combine(y, 0, z + m * PADDED(n), vectors, n, n);
+        // Past the end of the row the tables hold zeros, and the next trial writes over the excess.
+        ALONG(j, n) {
+            const real u = (real)(mean[j] + y[j] * units[j]), lowest = low[j], highest = high[j];
+            trial[j] = CLAMP(u, lowest, highest);
         }
     }
 }
 
 // The step y to the member of rank k, its whitened form z in the eigenbasis, and its weight in the covariance.
-DEVICE_FN void gaussian_measure_step(Team team, const SearchSettings *s, wide sigma, wide c_mu, whole k) {
+DEVICE_FN void gaussian_measure_step(Team team, const SearchSettings *s, wide c_mu, whole k) {
     const whole n = s->space.free;
-    GLOBAL const real *member = MEMBER(ARRAY(bits32, s->population.order)[k]), *width = TABLE(real, s->space.width);
-    GLOBAL const wide *mean = GAUSSIAN_MEAN, *lengths = GAUSSIAN_LENGTHS;
+    GLOBAL const real *member = MEMBER(ARRAY(bits32, s->population.order)[k]);
+    GLOBAL const wide *mean = GAUSSIAN_MEAN, *lengths = GAUSSIAN_LENGTHS, *units = GAUSSIAN_UNITS;
     GLOBAL wide *restrict y = ARRAY(wide, s->adaptation.steps) + k * PADDED(n);
     GLOBAL wide *restrict z = ARRAY(wide, s->adaptation.spare) + k * PADDED(n);
-    for (whole j = 0; j < n; j++) y[j] = (member[j] - mean[j]) / (sigma * width[j]);
-    for (whole i = 0; i < n; i++) z[i] = basis_dot(ARRAY(wide, s->basis.vectors) + i * PADDED(n), y, n) / lengths[i];
-    for (whole i = n; i < PADDED(n); i++) z[i] = 0;
+    ALONG(j, n) y[j] = (member[j] - mean[j]) / units[j];
+    basis_combine(z, 0, y, ARRAY(wide, s->basis.columns), n, n);
+    ALONG(i, n) z[i] /= lengths[i];
     const wide squares = basis_dot(z, z, n), w = GAUSSIAN_WEIGHTS[k];
     const wide longest = sqrt((wide)n) + 2 * (wide)n / (wide)(n + 2);
     ARRAY(wide, s->adaptation.weights)[k] = c_mu * (w >= 0 ? w : w * (wide)n / (squares + REAL_EPSILON));
     if (w < 0 || squares <= longest * longest) return;
     const wide factor = longest / sqrt(squares);
-    for (whole j = 0; j < n; j++) {
+    ALONG(j, n) {
         y[j] *= factor;
         z[j] *= factor;
     }
@@ -126,7 +133,7 @@ DEVICE_FN void gaussian_learn(Team team, const SearchSettings *s, Epoch *epoch) 
     GLOBAL wide *y = ARRAY(wide, s->adaptation.steps), *z = ARRAY(wide, s->adaptation.spare);
     GLOBAL wide *p_sigma = GAUSSIAN_SIGMA_PATH, *p_c = GAUSSIAN_PATH, *shift = GAUSSIAN_SHIFT;
     GLOBAL const wide *w = GAUSSIAN_WEIGHTS;
-    EACH(k, count) gaussian_measure_step(team, s, epoch->sigma, r.c_mu, k);
+    EACH(k, count) gaussian_measure_step(team, s, r.c_mu, k);
     SYNC();
     if (LEADER) {
         const wide gain = sqrt(r.c_sigma * (2 - r.c_sigma) * epoch->mass);

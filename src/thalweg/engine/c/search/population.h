@@ -90,11 +90,21 @@ DEVICE_FN bool population_rank_by_counting(Team team, const SearchSettings *s, w
     GLOBAL const real *costs = ARRAY(real, s->population.costs);
     GLOBAL bits32 *ranks = PICKS(0);
     whole total = 0;
-    EACH(m, count) {
-        whole rank = 0;
-        for (whole k = 0; k < count; k++) rank += costs[k] < costs[m];
-        ranks[m] = (bits32)rank;
-        total += rank;
+    // Eight members at a time. Arrays end on a cache line, so the last eight can be read.
+    EACH(block, (count + 7) / 8) {
+        GLOBAL const real *own = costs + 8 * block;
+        whole first[4] = {0, 0, 0, 0}, second[4] = {0, 0, 0, 0};
+        for (whole other = 0; other < count; other++) {
+            FOUR(k) {
+                first[k] += costs[other] < own[k];
+                second[k] += costs[other] < own[4 + k];
+            }
+        }
+        for (whole k = 0; k < MIN(count - 8 * block, 8); k++) {
+            const whole rank = k < 4 ? first[k] : second[k - 4];
+            ranks[8 * block + k] = (bits32)rank;
+            total += rank;
+        }
     }
     if (team_sum(team, (wide)total) < (wide)(count * (count - 1) / 2)) return false;
     EACH(m, count) ARRAY(bits32, s->population.order)[ranks[m]] = (bits32)m;

@@ -108,7 +108,7 @@ typedef struct {
     offset steps;     // wide[capacity + 1][free], in widths of the box
     offset spare;     // wide[capacity + 1][free]
     offset weights;   // wide[2][capacity + 1]
-    offset vectors;   // wide[5][free]
+    offset vectors;   // wide[6][free]
 } Adaptation;
 
 typedef struct {

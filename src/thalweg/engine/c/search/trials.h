@@ -4,8 +4,6 @@
 
 #include "state.h"
 
-#define INLINED_FN DEVICE_FN __attribute__((always_inline))
-
 // A coordinate that leaves the box goes halfway from its parent to the bound (Zhang and Sanderson 2009).
 DEVICE_FN real keep_inside(real u, real parent, real low, real high) {
     const real inside = CLAMP(u, low, high);
