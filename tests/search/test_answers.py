@@ -52,6 +52,23 @@ def test_a_minimum_on_the_edge_of_a_cliff():
     assert result.success and result.fun == pytest.approx(-(3**0.5), rel=1e-5)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("size", [2, 4, 5, 8, 9, 12, 13, 17])  # Rows are handled in fours and twelves.
+def test_the_population_alone_learns_a_rotated_narrow_valley(size, dtype):
+    turn = np.linalg.qr(np.random.default_rng(size).normal(size=(size, size)))[0]
+    stretch = np.logspace(0, 2, size)[:, None] * turn
+    limits = {"target": 1e-4, "max_evaluations": 1000 * size, "compile": False}
+    result = search(
+        lambda x: np.sum((stretch @ (x - 1)) ** 2),
+        [(-5, 5)] * size,
+        polish=False,
+        dtype=dtype,
+        seed=1,
+        **limits,
+    )
+    assert result.fun <= 1e-4
+
+
 def test_more_variables_than_a_basis_is_kept_for():
     centre = np.linspace(-1, 1, 120)
     result = search(lambda x: np.sum((x - centre) ** 2), [(-5, 5)] * 120, seed=1)

@@ -7,6 +7,9 @@ import pytest
 
 from thalweg.compat.scipy import differential_evolution
 
+# It wants equal `nit` from a cost and its vectorised twin. Only the first compiles and has an exact gradient.
+DIFFERENCES = {"test_vectorized"}
+
 
 @pytest.mark.slow
 def test_scipys_tests_of_the_public_function_pass(monkeypatch, pytestconfig):
@@ -24,5 +27,7 @@ def test_scipys_tests_of_the_public_function_pass(monkeypatch, pytestconfig):
                 passed.append(name)
             except (Exception, pytest.fail.Exception) as error:
                 failures[name] = repr(error)
-    assert not failures, f"{len(passed)} passed, and these failed: {failures}"
+            finally:
+                tests.teardown_method()
+    assert set(failures) <= DIFFERENCES, f"{len(passed)} passed, and these failed: {failures}"
     assert len(passed) > 20

@@ -116,9 +116,11 @@ def test_every_strategy_solves_rosenbrock(name, polish):
     assert_allclose(result.x, 1, atol=1e-4)
 
 
+@pytest.mark.parametrize("compile", [True, False])
 @pytest.mark.parametrize("name", NAMES)
-def test_the_smallest_population_runs_and_a_smaller_is_refused(name):
+def test_the_smallest_population_runs_and_a_smaller_is_refused(name, compile):
     least = 4 if name == "auto" else FORMULAS[name[:-3]][0] + 1
-    assert search(bowl, BOX, strategy=name, population=least, seed=1, max_evaluations=3000).fun < 1e-8
+    result = search(bowl, BOX, strategy=name, population=least, seed=1, max_evaluations=3000, compile=compile)
+    assert result.fun < 1e-8
     with pytest.raises(ValueError, match=f"at least {least} members"):
         search(bowl, BOX, strategy=name, population=least - 1)

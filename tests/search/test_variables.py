@@ -135,6 +135,20 @@ def test_a_start_on_a_bound_is_accepted(dtype):
     assert spy.seen[0] == np.array(0.1, dtype)
 
 
+@both_ways
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_start_on_a_bound_is_the_first_point(compile, dtype):
+    result = search(bowl, [(0.1, 1)], x0=0.1, dtype=dtype, max_evaluations=1, compile=compile)
+    assert result.x == np.array(0.1, dtype)
+
+
+@both_ways
+@pytest.mark.parametrize(("slope", "end"), [(1, 1), (-1, 4)])
+def test_an_integer_stays_inside_fractional_bounds(compile, slope, end):
+    result = search(lambda x: slope * x[0], [(0.2, 4.8)], integrality=True, seed=1, compile=compile)
+    assert result.success and result.x == [end]
+
+
 def test_a_population_is_the_first_sample():
     spy, population = Spy(rastrigin), np.random.default_rng(0).uniform(-5, 5, (9, 2))
     assert search(spy, BOX, x0=population, seed=1).success
