@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal, assert_array_max_ulp
 
-from tests.compiler.support import POINTS, run
+from tests.compiler.support import POINTS, check, run
 from thalweg.compiler.llvm.target import Target, host
 from thalweg.compiler.program import build_program
 
@@ -165,3 +165,14 @@ def test_a_data_point_at_zero_leaves_the_gradient_finite(model):
     point = np.array([1.5, 0.7])
     expected = [(fun(point + step) - fun(point - step)) / 2e-6 for step in 1e-6 * np.eye(2)]
     assert_allclose(run(build_program(fun, point), [point], lanes=False, gradient=True)[1][0], expected, 1e-6)
+
+
+@pytest.mark.parametrize("function", [np.asin, np.acos, np.atan, np.asinh, np.acosh, np.atanh])
+def test_a_complex_inverse_is_on_numpys_side_of_each_cut(function):
+    def parts(x):
+        w = function(complex(x[0], x[1]))
+        return w.real, w.imag
+
+    sizes = (-3.0, -0.4, -1e-9, -0.0, 0.0, 1e-9, 0.4, 3.0)
+    points = [(a, b) for a in sizes for b in sizes]
+    check(parts, points, vector=True, gradient=False, forms=(True,))

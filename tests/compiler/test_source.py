@@ -15,7 +15,8 @@ from thalweg.compiler.program import build_program
 
 WITHOUT_SOURCE = [
     "cost = lambda x: np.sum(100.0 * (x[1:] - x[:-1] ** 2) ** 2 + (1 - x[:-1]) ** 2, axis=0)",
-    "cost = lambda x: sum(v * v - 10 * math.cos(v) for v in x) + sum([a * b for a, b in zip(x, x[1:]) if a > 0])",
+    "cost = lambda x: sum(v * v - 10 * math.cos(v) for v in x)"
+    " + sum([a * b for a, b in zip(x, x[1:]) if a > 0])",
     "cost = lambda x: -x[0] if x[1] > 0 else math.hypot(*x) * np.dot([1, 2, 3, 4], x)",
     """
 def cost(p, scale=2):

@@ -83,7 +83,7 @@ class CompiledCost:
         gradient = np.empty(x.shape)
         for index in np.ndindex(x.shape):
             above, below = x.copy(), x.copy()
-            step = np.finfo(float).eps ** (1 / 3) * max(abs(x[index]), 1.0)
+            step = np.finfo(float).eps ** (1 / 3) * max(abs(float(x[index])), 1.0)
             above[index] += step
             below[index] -= step
             gradient[index] = (self(above) - self(below)) / (above[index] - below[index])

@@ -7,6 +7,8 @@ from thalweg.compiler.arrays.elements import Complex, Element, cast, known_value
 from thalweg.compiler.ir.nodes import Node
 
 MAX_MULTIPLIED_POWER = 16  # Each multiplication may add half an ulp of error.
+_CIRCULAR = ("sin", "cos", "tan", "asin", "acos", "atan")
+ELEMENTARY = ("sqrt", "exp", "log", *_CIRCULAR, *(name + "h" for name in _CIRCULAR))
 
 
 def _times(a: Node, b: Node) -> Node:
@@ -69,6 +71,41 @@ def cos(z: Complex) -> Complex:
 
 def tan(z: Complex) -> Complex:
     return _turned_back(tanh(_turned(z)))
+
+
+def _roots(z: Complex) -> tuple[Complex, Complex]:
+    """sqrt(1 - z) and sqrt(1 + z), keeping the sign of a zero imaginary part."""
+    return sqrt(Complex(1.0 - z.real, -z.imag)), sqrt(Complex(1.0 + z.real, z.imag))
+
+
+def asin(z: Complex) -> Complex:
+    a, b = _roots(z)
+    real = z.real.apply("atan2", a.real * b.real - a.imag * b.imag)
+    return Complex(real, (a.real * b.imag - a.imag * b.real).apply("asinh"))
+
+
+def acos(z: Complex) -> Complex:
+    a, b = _roots(z)
+    return Complex(2.0 * a.real.apply("atan2", b.real), (b.real * a.imag - b.imag * a.real).apply("asinh"))
+
+
+def asinh(z: Complex) -> Complex:
+    return _turned_back(asin(_turned(z)))
+
+
+def acosh(z: Complex) -> Complex:
+    angle = acos(z)
+    return Complex(abs(angle.imag), angle.real.apply("copysign", z.imag))
+
+
+def atanh(z: Complex) -> Complex:
+    x, y, gap = abs(z.real), z.imag, 1.0 - abs(z.real)
+    real = 0.25 * (4.0 * x / (gap * gap + y * y)).apply("log1p")
+    return Complex(real.apply("copysign", z.real), 0.5 * (2.0 * y).apply("atan2", gap * (1.0 + x) - y * y))
+
+
+def atan(z: Complex) -> Complex:
+    return _turned_back(atanh(_turned(z)))
 
 
 def multiplied_power(base: Element, exponent: int) -> Any:

@@ -26,7 +26,8 @@ def rule(*targets: Any, interpreted: bool = False, mutates: bool = False) -> Cal
     def register(function: Function) -> Function:
         entry = Rule(function, interpreted, mutates)
         for target in targets or [function]:
-            (_NAMED if isinstance(target, str) else RULES)[target] = entry
+            registry: dict[Any, Rule] = _NAMED if isinstance(target, str) else RULES
+            registry[target] = entry
         return function
 
     return register

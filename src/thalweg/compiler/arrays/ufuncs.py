@@ -131,7 +131,7 @@ for _function, _on_reals in {
 }.items():
     ufunc(_function, real=_on_reals)
 
-for _function, _on_reals, _on_complex in [
+_EXPENSIVE: list[tuple[Any, Any, Any]] = [
     (np.divide, operator.truediv, operator.truediv),
     (np.reciprocal, lambda x: 1.0 / x, lambda z: 1.0 / z),
     (np.floor_divide, lambda a, b: divmod_(a, b)[0], None),
@@ -142,28 +142,14 @@ for _function, _on_reals, _on_complex in [
     (np.log10, primitive("log10"), lambda z: complex_maths.log(z) / math.log(10)),
     *[
         (getattr(np, name), primitive(name), getattr(complex_maths, name))
-        for name in ("sqrt", "exp", "log", "sin", "cos", "tan", "sinh", "cosh", "tanh")
+        for name in complex_maths.ELEMENTARY
     ],
-    *[
-        (getattr(np, name), primitive(name), None)
-        for name in (
-            "exp2",
-            "expm1",
-            "log1p",
-            "cbrt",
-            "hypot",
-            "nextafter",
-            "atan2",
-            "asin",
-            "acos",
-            "atan",
-            "asinh",
-            "acosh",
-            "atanh",
-        )
-    ],
-]:
+]
+for _function, _on_reals, _on_complex in _EXPENSIVE:
     ufunc(_function, real=_on_reals, complex=_on_complex, cost=EXPENSIVE)
+
+for _name in ("exp2", "expm1", "log1p", "cbrt", "hypot", "nextafter", "atan2"):
+    ufunc(getattr(np, _name), real=primitive(_name), cost=EXPENSIVE)
 
 ufunc(np.power, real=power, complex=complex_maths.power, cost=EXPENSIVE // 2)
 ufunc(np.equal, real=Node.equals, complex=complex_maths.equal)

@@ -47,7 +47,8 @@ def setitem(array: Any, key: Any, value: Any) -> None:
         return
     where = locate(array, key)
     if isinstance(where, Selection):
-        where, value = where.values, _blended(where, value)
+        value = _blended(where, value)
+        where = where.values
     if not is_scalar(value):
         value = _fitted(as_array(value), where.shape if isinstance(where, Array) else where.positions.shape)
     if isinstance(where, Scattered) and (known := where.positions.known()) is not None:
@@ -107,7 +108,7 @@ def _write_known(storage: Storage, where: Array | Scattered, value: Any) -> bool
     if isinstance(where, Array):
         where.over(content.flat)[...] = numbers
     else:
-        content.flat[where.positions.known() + where.offset] = numbers
+        content.flat[np.asarray(where.positions.known()) + where.offset] = numbers
     return True
 
 

@@ -21,7 +21,7 @@ from thalweg.compiler.errors import CompileError, FinalError
 from thalweg.compiler.frontend.boundary import ATOMS, Concretion
 from thalweg.compiler.frontend.objects import Attributes, Bound, Dict, Instance, List, Method, Record
 from thalweg.compiler.frontend.packed import frozen, table
-from thalweg.compiler.frontend.pure import is_trusted
+from thalweg.compiler.frontend.pure import is_trusted, package_of
 from thalweg.compiler.frontend.structure import link
 from thalweg.compiler.frontend.tables import INDEXERS, INTERPRETED_METHODS, Indexer, Table, attribute_of
 
@@ -109,6 +109,8 @@ def _of_real_object(run: Any, owner: Any, name: str) -> Any:
     key = ("attribute", id(owner), name)
     if isinstance(owner, (ModuleType, SimpleNamespace, FunctionType)):
         return run.admit(run.guards.watch(key, lambda: getattr(owner, name, MISSING)))
+    if isinstance(owner, type) and package_of(owner) in ("numpy", "scipy", "pandas"):
+        return getattr(owner, name, MISSING)
     if isinstance(owner, type):
         return (
             _bind(run, _class_attribute(run, owner, name), None, owner)

@@ -39,7 +39,8 @@ class Step(NamedTuple):
 
 def steps_of(code: CodeType) -> tuple[list[Step], list[int]]:
     """The steps, and the offset of each."""
-    steps, offsets, jumps = [], [], []
+    steps: list[Any] = []
+    offsets, jumps = [], []
     for instruction in dis.get_instructions(code):
         name, argument = instruction.opname.replace("_BORROW", ""), instruction.argval
         name = _SYNONYMS.get(name, re.sub(r"_(FOR|BACK)WARD_IF", "_IF", name))

@@ -110,6 +110,10 @@ def item_at(run: Any, sequence: Any, index: Index) -> Any:
     return run.admit(state[index.value if isinstance(index, Node) else index])
 
 
+def _iterates_its_own_way(run: Any, value: Any) -> bool:
+    return type(value) not in SEQUENCES and special_method(run, value, "__iter__") is not None
+
+
 def stream_of(run: Any, value: Any) -> Stream:
     value = run.present(value)
     if isinstance(value, Stream):
@@ -118,7 +122,7 @@ def stream_of(run: Any, value: Any) -> Stream:
         return value.consume()
     if isinstance(value, range):
         return Stream(len(value), lambda i: index_value(i * value.step + value.start))
-    if isinstance(value, SEQUENCES):
+    if isinstance(value, SEQUENCES) and not _iterates_its_own_way(run, value):
         return Stream(length_of(state_of(value)), lambda i: item_at(run, value, i))
     if isinstance(value, Selection):
         rows, mask = value.values, value.mask
@@ -133,10 +137,10 @@ def stream_of(run: Any, value: Any) -> Stream:
 
 
 def _listed(run: Any, value: Any) -> Any:
-    if isinstance(value, MAPPINGS):
-        return tuple(state_of(value))
     if method := special_method(run, value, "__iter__"):
         return run.call(method)
+    if isinstance(value, MAPPINGS):
+        return tuple(state_of(value))
     if isinstance(value, Iterator):
         raise FinalError("consumes an iterator from outside the cost, which is a side effect")
     if isinstance(value, Scalar) or not is_trusted(value):
@@ -158,7 +162,7 @@ def items_of(run: Any, value: Any) -> list[Any]:
 
 
 def new_list(run: Any, value: Any = ()) -> List:
-    if isinstance(value, SEQUENCES):
+    if isinstance(value, SEQUENCES) and not _iterates_its_own_way(run, value):
         state = state_of(value)
         return List(pack(state, state.form, state.capacity) if isinstance(state, Packed) else tuple(state))
     if isinstance(value, range) or (isinstance(value, Array) and value.known() is not None):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from thalweg.compiler.arrays.building import element_of, scalar
@@ -79,11 +80,14 @@ class Expressions(Variables):
         for part in node.values[1:]:
             outcome = self.branch(
                 holds if is_and else ~holds,
-                lambda part=part: scalar(self.test(part), "python"),
-                lambda: not is_and,  # type: ignore[misc]
+                partial(self._truth_of, part),
+                lambda: not is_and,
             )
             holds = self.truth(outcome)
         return holds
+
+    def _truth_of(self, node: ast.expr) -> Any:
+        return scalar(self.test(node), "python")
 
     def assign(self, target: ast.expr, value: Any) -> None:
         raise NotImplementedError
@@ -113,12 +117,12 @@ class Expressions(Variables):
 
     def _evaluate_UnaryOp(self, node: ast.UnaryOp) -> Any:
         if isinstance(node.op, ast.Not):
-            return scalar(self.test(node), "python")
+            return self._truth_of(node)
         return self.call(OPERATORS[type(node.op)], self.evaluate(node.operand))
 
     def _evaluate_BoolOp(self, node: ast.BoolOp) -> Any:
         return self._short_circuit(
-            isinstance(node.op, ast.And), [lambda v=v: self.evaluate(v) for v in node.values]
+            isinstance(node.op, ast.And), [partial(self.evaluate, v) for v in node.values]
         )
 
     def _short_circuit(self, is_and: bool, parts: list[Callable[[], Any]]) -> Any:
@@ -140,7 +144,7 @@ class Expressions(Variables):
             return self._compare(op, *values[-2:])
 
         pairs = zip(node.ops, node.comparators, strict=True)
-        return self._short_circuit(True, [lambda pair=pair: compare(*pair) for pair in pairs])  # type: ignore[misc]
+        return self._short_circuit(True, [partial(compare, *pair) for pair in pairs])
 
     def _compare(self, op: ast.cmpop, a: Any, b: Any) -> Any:
         if isinstance(op, (ast.Is, ast.IsNot)):
@@ -216,7 +220,8 @@ class Expressions(Variables):
             self.call(function)
         if function is super and not node.args:
             return Super(self.look_up("__class__"), self.look_up(self.frame.function.__code__.co_varnames[0]))
-        args, kwargs = self._evaluate_all(node.args), {}
+        args = self._evaluate_all(node.args)
+        kwargs: dict[str, Any] = {}
         for keyword in node.keywords:
             value = self.evaluate(keyword.value)
             kwargs |= (

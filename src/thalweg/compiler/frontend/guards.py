@@ -147,7 +147,7 @@ def _parts_of(kind: type, value: Any, inside: bool) -> Callable[[Any], list[Any]
 
 
 def _function_parts(function: FunctionType) -> list[Any]:
-    parts = [function.__code__, function.__defaults__, function.__kwdefaults__]
+    parts: list[Any] = [function.__code__, function.__defaults__, function.__kwdefaults__]
     for cell in function.__closure__ or ():
         try:
             parts.append(cell.cell_contents)

@@ -111,7 +111,7 @@ class Interpreter(Statements):
 @functools.lru_cache(maxsize=1024)
 def _signature(node: Definition, optional: frozenset[str]) -> inspect.Signature:
     arguments = node.args
-    groups = {
+    groups: dict[Any, list[Any]] = {
         _Parameter.POSITIONAL_ONLY: arguments.posonlyargs,
         _Parameter.POSITIONAL_OR_KEYWORD: arguments.args,
         _Parameter.VAR_POSITIONAL: [arguments.vararg],

@@ -167,7 +167,7 @@ def run_while(run: Any, test: Callable[[], Node], body: Callable[[], None]) -> N
         try:
             trips()
         except _Counted as counted:
-            run_for(run, Stream(counted.args[0], lambda index: None), lambda _: (test(), body()))  # type: ignore[arg-type]
+            run_for(run, Stream(counted.args[0], lambda index: test()), lambda _: body())
             test()
 
     run.until(end, whole)

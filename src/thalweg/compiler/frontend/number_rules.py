@@ -30,11 +30,9 @@ _FACTORIALS = tuple(map(math.factorial, range(21)))  # Those that fit in 64 bits
 def real_of(value: Any) -> Node:
     trace = current()
     if isinstance(value, Array) and value.ndim:
-        value = (
-            value.reshape(())
-            if value.size == 1 and _converts_vectors()
-            else trace.throw(trace.graph.true, TypeError)
-        )
+        if value.size != 1 or not _converts_vectors():
+            trace.throw(trace.graph.true, TypeError)
+        value = value.reshape(())
     element = element_of(value)
     if isinstance(element, Complex):
         raise CompileError("passes a complex number where a real one is needed")
@@ -179,7 +177,7 @@ def _cmath(compute: Callable[[Complex], Any], value: Any) -> Any:
     return scalar(result, "python")
 
 
-for _name in ("exp", "log", "sqrt", "sin", "cos", "tan", "sinh", "cosh", "tanh"):
+for _name in complex_maths.ELEMENTARY:
     rule(getattr(cmath, _name))(functools.partial(_cmath, getattr(complex_maths, _name)))
 rule(cmath.phase)(functools.partial(_cmath, lambda z: complex_maths.log(z).imag))
 rule(cmath.polar)(lambda z: (current().call(abs, current().call(complex, z)), current().call(cmath.phase, z)))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -83,13 +84,9 @@ class Packed:
 
     def put(self, index: Index, value: Any) -> None:
         for (_, part), column in zip(leaves(self.form, value), self.columns, strict=True):
-            start, strides = index * column.strides[0], column.strides[1:]
+            place = partial(position, strides=column.strides[1:], offset=index * column.strides[0])
             source = broadcast(part if is_scalar(part) else as_array(part), column.shape[1:])
-            store_in(
-                pin(column.storage),
-                source,
-                lambda i, start=start, strides=strides: position(i, strides, start),
-            )
+            store_in(pin(column.storage), source, place)
         _link_columns(self.columns, [value])
 
     def as_rows(self) -> Array | Selection:

@@ -232,7 +232,8 @@ class _Pass:
             raise _Replan
 
     def _plan_growth(self) -> bool:
-        growing, totals, revised = self.plan.growing, {}, False
+        growing, revised = self.plan.growing, False
+        totals: dict[List, int] = {}
         for owner, form, count in self.run.appends:
             if owner.born < self.started:
                 growth = growing.get(owner) or _Growth(form)
@@ -336,7 +337,7 @@ class _Pass:
         held = [*kept, *(origin for found in origins.values() for origin in found)]
         if any(origin.born < self.started and origin.changed > self.body_started for origin in held):
             raise CompileError(ALIASED)
-        written = [top for top in origins if top.changed > self.body_started]
+        written = [top for top in origins if top and top.changed > self.body_started]
         for top in written:
             written += [origin for origin in origins[top] if origin in origins and origin not in written]
             if any(

@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from thalweg.compiler.arrays.building import scalar
 from thalweg.compiler.arrays.labels import Series
 from thalweg.compiler.arrays.operators import UFUNCS
 from thalweg.compiler.arrays.trace import Mutable, Poison
@@ -279,7 +278,7 @@ class Statements(Expressions):
             if cases:
                 case, holds = cases[0], matches(cases[0].pattern)
                 if (guard := case.guard) is not None:
-                    holds = self.truth(self.branch(holds, lambda: scalar(self.test(guard), "python"), bool))
+                    holds = self.truth(self.branch(holds, partial(self._truth_of, guard), bool))
                 self.branch(holds, lambda: self.execute(case.body), lambda: attempt(cases[1:]))
 
         attempt(node.cases)

@@ -71,8 +71,8 @@ def scratch_layout(kernel: Kernel, size_of: Callable[[Buffer], int]) -> tuple[di
     spans: dict[Buffer, list[int]] = {}
     for position, outer in enumerate(kernel.body):
         for statement in walk([outer]):
-            buffer = statement.buffer if isinstance(statement, Store) else getattr(statement, "value", None)
-            if isinstance(buffer, Buffer) and buffer.space == "scratch":
+            buffer = statement.value if type(statement) is Node else getattr(statement, "buffer", None)
+            if type(buffer) is Buffer and buffer.space == "scratch":
                 spans.setdefault(buffer, [position, position])[1] = position
     offsets: dict[Buffer, int] = {}
     slots: dict[int, list[list[int]]] = defaultdict(list)  # By size: an offset, and its last use so far.

@@ -7,7 +7,7 @@ Every index is within its buffer on every path, so no back end needs a check.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -174,9 +174,11 @@ class Kernel:
     dtype: np.dtype
 
 
-def walk(body: list[Statement]) -> Iterator[Statement]:
+def walk(body: list[Statement]) -> list[Statement]:
     """Every statement, each loop before its body."""
-    for statement in body:
-        yield statement
-        if isinstance(statement, Loop):
-            yield from walk(statement.body)
+    found: list[Statement] = []
+    start = 0
+    for end, loop in [(k + 1, statement) for k, statement in enumerate(body) if type(statement) is Loop]:
+        found += body[start:end] + walk(loop.body)
+        start = end
+    return found + body[start:]

@@ -33,7 +33,7 @@ class Emitter:
         self.pointers: dict[Buffer | None, Value] = {}
         self.constants = {node: position for position, node in enumerate(kernel.constants)}
         self.scratch_bytes = 0
-        exps = sum(isinstance(node, Node) and node.op == "exp" for node in walk(kernel.body))
+        exps = sum(type(node) is Node and node.op == "exp" for node in walk(kernel.body))
         self.inline_exp = exps <= MAX_INLINED_EXPS
 
     def load(self, node: Node) -> Value:

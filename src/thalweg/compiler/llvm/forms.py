@@ -25,10 +25,13 @@ class AcrossPoints(Emitter):
         writer, position = self.writer, self.values[index]
         if buffer.space == "problem":
             position = writer.binary("add", writer.binary("mul", self.rows, buffer.size), self.vector(index))
+        elif buffer in self.vectors and position.width == 1:
+            return writer.offset(
+                self.pointers[buffer], f"[{self.width} x {self.elements[buffer.type]}]", position
+            )
         elif buffer in self.vectors:
             position = writer.binary("mul", position, self.width)
-            if position.width > 1:
-                position = writer.binary("add", position, sequence(range(self.width), "i64"))
+            position = writer.binary("add", position, sequence(range(self.width), "i64"))
         return self.address(buffer, position)
 
     def load(self, node: Node) -> Value:
@@ -97,8 +100,10 @@ class AcrossData(Emitter):
         return self.writer.select(self.mask, term, identity) if self.mask else term
 
     def _address(self, buffer: Buffer, index: Node) -> Value:
+        return self._at(buffer, self.operand(index, self.steps.get(index, 0) not in (0, 1)))
+
+    def _at(self, buffer: Buffer, position: Value) -> Value:
         writer = self.writer
-        position = self.operand(index, self.steps.get(index, 0) not in (0, 1))
         if buffer.space != "problem":
             return self.address(buffer, position)
         start = writer.binary("mul", writer.emit("load i64, ptr %problem", "i64"), buffer.size)
@@ -106,10 +111,14 @@ class AcrossData(Emitter):
 
     def load(self, node: Node) -> Value:
         buffer, index = node.value, node.args[0]
-        address = self._address(buffer, index)
-        if self.steps.get(index, 0) != 0:
-            return self.read(buffer, address, self.width, self.mask)
-        scalar = self.read(buffer, address, 1)
+        step = self.steps.get(index, 0)
+        if step == 1:
+            return self.read(buffer, self._address(buffer, index), self.width, self.mask)
+        if step != 0:
+            # Idle lanes read the first element. A masked gather may become a branch for each lane.
+            positions = self.term(index, literal(0, "i64", self.width))
+            return self.read(buffer, self._at(buffer, positions), self.width)
+        scalar = self.read(buffer, self._address(buffer, index), 1)
         return self.writer.splat(scalar, self.width) if node in self.vectors else scalar
 
     def store(self, store: Store) -> None:

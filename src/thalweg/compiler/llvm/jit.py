@@ -15,6 +15,7 @@ from thalweg.compiler.llvm.target import Target, link
 # Empirical. Two registers of points hide the latency of a chain of operations, but double LLVM's work.
 MAX_STATEMENTS_FOR_TWO_REGISTERS = 250
 MAX_SCRATCH_FOR_TWO_REGISTERS = 4096  # Elements for one point. Past this, cache misses are the cost.
+MAX_OPTIMISED_LINES = 5000  # LLVM's scheduling and allocation of registers are worse than linear.
 MAX_CACHED_MODULES = 256
 
 
@@ -26,7 +27,7 @@ class MachineCode:
 
 def lane_count(kernel: Kernel, target: Target) -> int:
     """How many points to evaluate at once."""
-    is_small = sum(1 for _ in walk(kernel.body)) <= MAX_STATEMENTS_FOR_TWO_REGISTERS
+    is_small = len(walk(kernel.body)) <= MAX_STATEMENTS_FOR_TWO_REGISTERS
     is_small &= scratch_layout(kernel, lambda buffer: buffer.size)[1] <= MAX_SCRATCH_FOR_TWO_REGISTERS
     return target.register_bytes // kernel.dtype.itemsize * (2 if is_small else 1)
 
@@ -46,9 +47,8 @@ def assemble(text: str, target: Target) -> MachineCode:
     # Where the processor lacks an instruction for rounding, LLVM calls the maths library.
     for name, bits in set(re.findall(r"@llvm\.(floor|ceil|trunc|rint)\.\w*f(32|64)", text)):
         link(name + "f" * (bits == "32"))
-    code = llvm.ObjectFileRef.from_data(
-        _machine(target.cpu, target.features).emit_object(llvm.parse_assembly(text))
-    )
+    machine = _machine(target.cpu, target.features, opt=int(text.count("\n") <= MAX_OPTIMISED_LINES))
+    code = llvm.ObjectFileRef.from_data(machine.emit_object(llvm.parse_assembly(text)))
     # An engine takes over the machine that it is given. This one only links, so a plain machine will do.
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine.__wrapped__("", "", opt=0))
     engine.add_object_file(code)
@@ -57,6 +57,6 @@ def assemble(text: str, target: Target) -> MachineCode:
 
 
 @cache
-def _machine(cpu: str, features: str, opt: int = 1) -> llvm.TargetMachine:
+def _machine(cpu: str, features: str, opt: int) -> llvm.TargetMachine:
     """Setting one up costs as much as compiling a small cost."""
     return llvm.Target.from_default_triple().create_target_machine(cpu, features, opt, jit=True)

@@ -26,7 +26,8 @@ class Value(NamedTuple):
         return element if self.width == 1 else f"v{self.width}{element}"
 
     def __str__(self) -> str:
-        return f"{self.type} {self.name}"
+        name, element, width = self
+        return f"{element} {name}" if width == 1 else f"<{width} x {element}> {name}"
 
 
 def literal(number: float, element: str, width: int = 1) -> Value:
@@ -58,9 +59,9 @@ class Writer:
         return Value(f"%v{self.count}", element, width)
 
     def emit(self, instruction: str, element: str, width: int = 1) -> Value:
-        value = self.fresh(element, width)
-        self.lines.append(f"{value.name} = {instruction}")
-        return value
+        self.count += 1
+        self.lines.append(f"%v{self.count} = {instruction}")
+        return tuple.__new__(Value, (f"%v{self.count}", element, width))  # Skips two calls in a hot path.
 
     def begin(self, block: str) -> None:
         self.lines.append(f"{block}:")
@@ -109,6 +110,8 @@ class Writer:
         return self.emit(f"shufflevector {a}, {b}, {sequence(positions, 'i32')}", a.element, len(positions))
 
     def offset(self, pointer: Value, element: str, index: Value) -> Value:
+        if index.name == "0":
+            return pointer
         return self.emit(f"getelementptr {element}, {pointer}, {index}", "ptr", index.width)
 
     def function(self, header: str) -> str:
