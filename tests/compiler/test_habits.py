@@ -52,6 +52,26 @@ cost(
 cost(lambda x: np.sum((x[1] * Y[: -int(5 * abs(x[0])) - 1] - T[int(5 * abs(x[0])) + 1 :]) ** 2))
 cost(lambda x: (FRAME[["t", "y"]] @ x[:2]).std() + FRAME.t.apply(lambda t: math.exp(x[2] * t)).mean())
 cost(lambda x: (x[0] * FRAME.y).cumsum().diff().abs().median() + pd.Series(x[1] * T).shift(2).fillna(1).sum())
+cost(
+    lambda x: (FRAME * x[:2]).sum(axis=1).std() + x[2:] @ FRAME.cov() @ x[2:] + FRAME.mul(x[2:]).mean().max()
+)
+cost(
+    lambda x: (
+        np.sum(FRAME.y[x[0] + 1 < FRAME.t] ** 2)
+        + (x[1] * FRAME.y).dropna().std()
+        + (x[2] * FRAME.t)[3:].sum()
+    )
+)
+cost(lambda x: pd.DataFrame({"e": x[0] * T - Y}).e.where(Y > 0, x[1]).sum() + np.sum(x, initial=2))
+cost(lambda x: np.sum(x[0] * T.astype(np.float32)) + round(100 * x[1], -1) + np.array(x, order="C")[2])
+
+
+@cost
+def nested_lists(x):
+    states = [[0.0, 0.0] for _ in T]
+    for i in range(1, len(T)):
+        states[i][0] = states[i - 1][0] * x[0] / 2 + Y[i]
+    return sum(state[0] for state in states)
 
 
 @cost
@@ -102,7 +122,9 @@ def new_columns(x):
     frame = FRAME.copy()
     frame["model"] = x[0] * np.exp(-x[1] * frame["t"])
     frame["error"] = (frame.model - frame.y) ** 2
-    return frame["error"].mean() + FRAME.assign(z=x[2] * FRAME.t).z.max()
+    excess = frame.y - x[3]
+    excess[excess < 0] = 0
+    return excess.sum() + frame["error"].mean() + FRAME.assign(z=x[2] * FRAME.t).z.max()
 
 
 @cost

@@ -118,9 +118,19 @@ def _under(a: Any, where: Any, op: str) -> Any:
 
 
 def _total(
-    op: str, a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, where: Any = True
+    op: str,
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    *,
+    keepdims: bool = False,
+    where: Any = True,
+    initial: Any = None,
 ) -> Any:
-    return reduce(op, _under(a, where, op), axis, keepdims, dtype)
+    total = reduce(op, _under(a, where, op), axis, keepdims, dtype)
+    if initial is None:
+        return total
+    return current().call(getattr(np, op), total, current().call(np.asarray, initial, total.dtype))
 
 
 def _extreme(op: str, a: Any, axis: Any = None, *, keepdims: bool = False, initial: Any = None) -> Any:
@@ -203,9 +213,7 @@ def matmul(a: Any, b: Any) -> Any:
     if (is_series(a) or is_series(b)) and (np.ndim(a), np.ndim(b)) == (1, 1):
         return reduce("add", as_array(current().call(np.multiply, a, b)))
     if is_table(a) or is_table(b):
-        if is_table(b) or np.ndim(b) != 1:
-            raise CompileError("multiplies matrices that pandas would label; their .to_numpy() would compile")
-        return Series(matmul(as_array(a), b), a.index)
+        return _labelled_product(a, b)
     a, b = as_array(a), as_array(b)
     if not a.ndim or not b.ndim or a.shape[-1] != b.shape[max(-2, -b.ndim)]:
         raise ValueError(f"shapes {a.shape} and {b.shape} don't fit a matrix product")
@@ -223,6 +231,17 @@ def matmul(a: Any, b: Any) -> Any:
 
     dtype = DTYPES[dtype.kind] if dtype.kind in "fc" else dtype
     return contract("or" if dtype.kind == "b" else "add", shape, (length,), dtype, term, [left, right])
+
+
+def _labelled_product(a: Any, b: Any) -> Any:
+    """Of a matrix and a vector, one of which is pandas'."""
+    left, right = as_array(a), as_array(b)
+    is_aligned = not (is_table(a) and is_table(b)) or b.index.equals(a.columns if left.ndim == 2 else a.index)
+    if left.ndim + right.ndim != 3 or not is_aligned:
+        raise CompileError("multiplies matrices that pandas would label; their .to_numpy() would compile")
+    if not is_table(a if left.ndim == 2 else b):
+        return matmul(left, right)
+    return Series(matmul(left, right), a.index if left.ndim == 2 else b.columns)
 
 
 def _selected_product(a: Any, b: Any) -> Any:

@@ -29,6 +29,8 @@ from thalweg.compiler.arrays.trace import current
 from thalweg.compiler.arrays.values import Array, Selection
 from thalweg.compiler.errors import CompileError
 
+_BY_LAYOUT = "depends on the order of an array in memory, which can't be compiled"
+
 
 def view_of(array: Array, flat: np.ndarray, found: np.ndarray, shift: Any = 0) -> Array:
     """The view of an array's storage that `found` is of `flat`, which stands for that storage."""
@@ -48,7 +50,7 @@ def rearrange(function: Callable[..., Any], a: Any, *args: Any, **options: Any) 
         return a
     array = as_array(a)
     if array.ndim > 1 and any(isinstance(arg, str) and arg in "KkAa" for arg in (*args, *options.values())):
-        raise CompileError("depends on the order of an array in memory, which can't be compiled")
+        raise CompileError(_BY_LAYOUT)
     base = sum(
         -stride * (extent - 1)
         for stride, extent in zip(array.strides, array.shape, strict=True)
@@ -128,6 +130,8 @@ for _name in [
 def astype(a: Any, dtype: Any, copy: bool = True) -> Any:
     if not copy and not is_scalar(a) and a.dtype == np.dtype(dtype):
         return a
+    if isinstance(a, Array) and is_known(a):
+        return _copy(a, dtype)
     dtype, old = np.dtype(dtype), dtype_of(a) if is_scalar(a) else a.dtype
     if dtype.kind in "fc" and np.finfo(dtype).bits < 8 * current().graph.dtype.itemsize:
         raise CompileError(f"rounds numbers that vary to {dtype}, which can't be compiled")
@@ -142,7 +146,9 @@ _copy = copy
 
 
 @rule(np.asarray, np.asanyarray, np.ascontiguousarray)
-def asarray(a: Any, dtype: Any = None) -> Any:
+def asarray(a: Any, dtype: Any = None, order: str | None = None) -> Any:
+    if order is not None and np.ndim(a) > 1:
+        raise CompileError(_BY_LAYOUT)
     array = a if isinstance(a, Selection) else as_array(a)
     if dtype is not None and isinstance(array, Array) and array.storage.is_int is not None and array is not a:
         array.storage.is_int = None
@@ -150,8 +156,10 @@ def asarray(a: Any, dtype: Any = None) -> Any:
 
 
 @rule(np.array, np.copy)
-def array(a: Any, dtype: Any = None, *, copy: bool | None = True, ndmin: int = 0) -> Any:
-    result = asarray(a, dtype)
+def array(
+    a: Any, dtype: Any = None, *, copy: bool | None = True, order: str | None = None, ndmin: int = 0
+) -> Any:
+    result = asarray(a, dtype, None if copy and order == "C" else order)
     if isinstance(result, Selection):
         return result.with_values(_copy(result.values))
     result = result[(*[None] * (ndmin - result.ndim), ...)]
@@ -294,7 +302,7 @@ METHODS.update(
     fill=_fill,
     astype=rule()(astype),
     flatten=rule()(lambda a, order="C": array(rearrange(np.ravel, a, order))),
-    copy=rule()(lambda a: a if is_scalar(a) else array(a)),
+    copy=rule()(lambda a, order="C": a if is_scalar(a) else array(a, order=order)),
     conj=_conjugate,
     conjugate=_conjugate,
 )

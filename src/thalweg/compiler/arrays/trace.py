@@ -44,6 +44,7 @@ class Mutable:
         self.born = current().tick()
         self.changed = 0
         self.frozen = False  # It is, or may be, the caller's own.
+        self.is_stand_in = False  # It is frozen only because a change wouldn't reach what it stands for.
         self.sources: tuple[Mutable, ...] = ()
         self.copies: tuple[Mutable, ...] = ()
 
@@ -67,6 +68,8 @@ class Mutable:
         return _closure([self], lambda item: item.sources)
 
     def about_to_change(self) -> None:
+        if self.is_stand_in:
+            raise CompileError("changes an item that is cached, or that an index that varies has picked")
         if self.frozen:
             raise FinalError("changes data from outside the cost, which is a side effect")
         self.changed = current().tick()

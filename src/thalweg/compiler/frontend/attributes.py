@@ -22,6 +22,7 @@ from thalweg.compiler.frontend.boundary import ATOMS, Concretion
 from thalweg.compiler.frontend.objects import Attributes, Bound, Dict, Instance, List, Method, Record
 from thalweg.compiler.frontend.packed import frozen, table
 from thalweg.compiler.frontend.pure import is_trusted, package_of
+from thalweg.compiler.frontend.sheets import Sheet
 from thalweg.compiler.frontend.structure import link
 from thalweg.compiler.frontend.tables import INDEXERS, INTERPRETED_METHODS, Indexer, Table, attribute_of
 
@@ -42,6 +43,8 @@ def get_attribute(run: Any, owner: Any, name: str) -> Any:
         if not isinstance(owner, Series):
             Concretion(run).watch(owner)
         return Indexer(owner, name)
+    if isinstance(owner, Sheet):
+        return run.call(np.array, owner.values) if name == "values" else Method(owner, name)
     if isinstance(owner, Table) or (name in INTERPRETED_METHODS and is_table(owner)):
         return attribute_of(run, owner, name)
     if isinstance(owner, Symbolic):

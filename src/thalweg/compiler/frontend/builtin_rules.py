@@ -39,6 +39,7 @@ from thalweg.compiler.frontend.objects import (
     Record,
 )
 from thalweg.compiler.frontend.packed import table
+from thalweg.compiler.frontend.sheets import Sheet
 
 INTRINSICS.update({list: containers.new_list, dict: containers.new_dict, setattr: set_attribute})
 intrinsic(tuple)(lambda run, items=(): tuple(items_of(run, items)))
@@ -101,6 +102,8 @@ def _setitem(run: Any, container: Any, key: Any, value: Any) -> Any:
         return run.call(method, key, value)
     if isinstance(container, tables.Table):
         return container.assign(run, key, value)
+    if isinstance(container, Series):
+        return tables.assign_under_mask(run, container, key, value)
     if isinstance(container, (List, list, *MAPPINGS)):
         return containers.set_item(run, container, key, value)
     if not isinstance(container, Symbolic):
@@ -138,7 +141,7 @@ def _types_of(value: Any) -> list[type]:
         return [python if value.flavour == "python" else value.dtype.type]
     if isinstance(value, Record):
         return [type(value.choices[0])]
-    if isinstance(value, (Series, tables.Table, OneShot, Stream, Closure, Bound, Method)):
+    if isinstance(value, (Series, Sheet, tables.Table, OneShot, Stream, Closure, Bound, Method)):
         raise CompileError(
             "asks for the type of a function, an iterator or a pandas column, which can't be compiled"
         )

@@ -14,18 +14,28 @@ import numpy as np
 
 from thalweg.compiler import library
 from thalweg.compiler.arrays.building import NUMBERS, flavour_of, scalar
-from thalweg.compiler.arrays.elements import is_nan
+from thalweg.compiler.arrays.elements import is_finite, is_nan
 from thalweg.compiler.arrays.labels import is_series, is_table
 from thalweg.compiler.arrays.operators import UFUNCS
 from thalweg.compiler.arrays.rules import METHODS, RULES, Rule, find_rule
 from thalweg.compiler.arrays.trace import MISSING
 from thalweg.compiler.arrays.values import Array, Scalar, Symbolic
 from thalweg.compiler.errors import CompileError, FinalError
-from thalweg.compiler.frontend import containers, tables
+from thalweg.compiler.frontend import containers, sheets, tables
 from thalweg.compiler.frontend.attributes import special_method
 from thalweg.compiler.frontend.boundary import Concretion, NotConcrete, plain
 from thalweg.compiler.frontend.choices import by_cases
-from thalweg.compiler.frontend.objects import Bound, Choice, Closure, Dict, Instance, List, Method, OrNone
+from thalweg.compiler.frontend.objects import (
+    VARYING_TEXT,
+    Bound,
+    Choice,
+    Closure,
+    Dict,
+    Instance,
+    List,
+    Method,
+    OrNone,
+)
 from thalweg.compiler.frontend.packed import frozen
 from thalweg.compiler.frontend.prologue import Call
 from thalweg.compiler.frontend.pure import (
@@ -136,6 +146,17 @@ def call_real(run: Any, function: Any, args: tuple[Any, ...], kwargs: dict[str, 
             return result
     if function is getattr(sys.modules.get("pandas"), "Series", MISSING):
         return tables.new_series(run, *args, **kwargs)
+    if function is getattr(sys.modules.get("pandas"), "DataFrame", MISSING):
+        return tables.new_table(run, *args, **kwargs)
+    if any(type(arg) is sheets.Sheet or sheets.is_frame(arg) for arg in args):
+        if not kwargs and _is_elementwise(function, len(args)):
+            return sheets.elementwise(run, function, *args)
+        if (
+            type(args[0]) is sheets.Sheet
+            and function in (np.sum, np.mean)
+            and ("axis" in kwargs or args[0].columns is None)
+        ):
+            return sheets.call_method(run, args[0], function.__name__, **kwargs)
     receiver, method = _unbound(function)
     if rule is None and not _is_users_class(function):
         library.load(function, method)
@@ -152,6 +173,12 @@ def call_real(run: Any, function: Any, args: tuple[Any, ...], kwargs: dict[str, 
     if isinstance(function, functools._lru_cache_wrapper):
         return frozen(call(run, function.__wrapped__, args, kwargs))  # Python keeps it for later calls.
     raise _refusal(function)
+
+
+def _is_elementwise(function: Any, operands: int) -> bool:
+    if isinstance(function, np.ufunc):
+        return (function.nin, function.nout, function.signature) == (operands, 1, None)
+    return isinstance(function, Hashable) and function in UFUNCS
 
 
 def _unbound(function: Any) -> tuple[Any, Any]:
@@ -246,6 +273,10 @@ def _as_own(run: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[An
 
 
 def _call_method(run: Any, receiver: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    if isinstance(receiver, sheets.Sheet):
+        if name == "pow":
+            return run.call(operator.pow, receiver, *args, **kwargs)
+        return sheets.call_method(run, receiver, name, *args, **kwargs)
     if is_table(receiver):
         if not isinstance(receiver, Symbolic):
             result = _call_on_data(run, getattr(receiver, name), args, kwargs)
@@ -330,6 +361,10 @@ def _operate(function: Any, run: Any, *operands: Any) -> Any:
     if len(operands) == 1:
         return NotImplemented
     has_label = any(isinstance(side, (str, type(None))) for side in operands)
+    if function is operator.mod and isinstance(operands[0], str) and isinstance(operands[1], Scalar):
+        run.call(function, operands[0], operands[1].dtype.type(0))  # Whether it raises depends on the type.
+        run.defer(~is_finite(operands[1].element))  # Unless the format is an int's.
+        return VARYING_TEXT
     if has_label and function in (operator.eq, operator.ne) and Scalar in map(type, operands):
         return function is operator.ne
     if (joined := containers.operate(run, function, *operands)) is not MISSING:

@@ -17,7 +17,7 @@ from thalweg.compiler.frontend.attributes import Super
 from thalweg.compiler.frontend.choices import by_cases
 from thalweg.compiler.frontend.containers import Generator, items_of, key_of, state_of, stream_of
 from thalweg.compiler.frontend.loops import run_for
-from thalweg.compiler.frontend.objects import Choice, Closure, Dict, Frame, List, OrNone
+from thalweg.compiler.frontend.objects import VARYING_TEXT, Choice, Closure, Dict, Frame, List, OrNone
 from thalweg.compiler.frontend.source import Definition
 from thalweg.compiler.frontend.structure import identity_of, is_same
 from thalweg.compiler.frontend.variables import Variables
@@ -47,8 +47,6 @@ OPERATORS: dict[type, Any] = {
     ast.UAdd: operator.pos,
     ast.Invert: operator.invert,
 }
-
-VARYING_TEXT = Poison("uses text made from numbers that vary, which can't be compiled")
 
 
 class Expressions(Variables):
@@ -268,12 +266,15 @@ class Expressions(Variables):
         self.capture(self.frame)
         return Generator(self, self._comprehend(node, lambda: self.evaluate(node.elt)))
 
-    def _evaluate_ListComp(self, node: ast.ListComp) -> List:
+    def _evaluate_ListComp(self, node: ast.ListComp | ast.SetComp) -> List:
         items = List()
         self._comprehend(node, lambda: self.evaluate(node.elt))(
             lambda item: containers.append(self, items, item)
         )
         return items
+
+    def _evaluate_SetComp(self, node: ast.SetComp) -> frozenset[Any]:
+        return frozenset(key_of(self, self._evaluate_ListComp(node)))
 
     def _evaluate_DictComp(self, node: ast.DictComp) -> Dict:
         items = Dict({})

@@ -138,12 +138,14 @@ rule(math.ceil)(functools.partial(_whole, "ceil"))
 def _round(number: Scalar, ndigits: int | None = None) -> Any:
     if ndigits is None:
         return _whole("rint", number)
-    if number.kind != "f" or not 0 <= ndigits <= 15:
+    if number.kind != "f" or not -15 <= ndigits <= 15:
         raise CompileError("rounds an int, or to a number of digits that can't be compiled")
-    scaled = real_of(number) * 10.0**ndigits
+    scale = 10.0 ** abs(ndigits)
+    scaled = real_of(number) * scale if ndigits >= 0 else real_of(number) / scale
     if number.flavour != "numpy":  # Python rounds the exact value, which differs where the product is a tie.
         current().defer(abs(scaled - scaled.apply("floor")).equals(0.5) | (abs(scaled) > 2.0**52))
-    return scalar(scaled.apply("rint") / 10.0**ndigits, number.flavour)
+    whole = scaled.apply("rint")
+    return scalar(whole / scale if ndigits >= 0 else whole * scale, number.flavour)
 
 
 @rule(complex)

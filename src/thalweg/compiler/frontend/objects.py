@@ -10,10 +10,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from thalweg.compiler.arrays.trace import Mutable
+from thalweg.compiler.arrays.trace import Mutable, Poison
 from thalweg.compiler.errors import CompileError, FinalError
 from thalweg.compiler.frontend.source import Definition
 from thalweg.compiler.ir.nodes import Node
+
+VARYING_TEXT = Poison("uses text made from numbers that vary, which can't be compiled")
 
 
 class Frame(Mutable):

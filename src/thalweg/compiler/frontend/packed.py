@@ -62,7 +62,7 @@ def frozen(value: Any) -> Any:
     """A change to this copy wouldn't reach the item that it stands for."""
     for part in parts_within(value):
         if (owner := identity_of(part)) is not None:
-            owner.frozen = True
+            owner.frozen = owner.is_stand_in = True
     return value
 
 
@@ -190,5 +190,5 @@ def table(values: Sequence[Any]) -> Callable[[Node], Any]:
 
 def _frozen_container(value: Any) -> Any:
     if (owner := identity_of(value)) is not None:
-        owner.frozen = True
+        owner.frozen = owner.is_stand_in = True
     return value

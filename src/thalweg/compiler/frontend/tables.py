@@ -13,10 +13,10 @@ from thalweg.compiler.arrays.rules import METHODS
 from thalweg.compiler.arrays.trace import Mutable
 from thalweg.compiler.arrays.values import Array, Selection
 from thalweg.compiler.errors import CompileError
-from thalweg.compiler.frontend.objects import Method
+from thalweg.compiler.frontend.objects import Dict, Method
+from thalweg.compiler.frontend.sheets import Sheet, is_frame
 
 INDEXERS = ("iloc", "iat", "loc", "at")
-INTERPRETED_METHODS = ("apply", "map", "assign", "copy", "dot")  # Even where the table is data.
 _OPERATORS = {
     **{
         name: getattr(operator, name)
@@ -27,6 +27,7 @@ _OPERATORS = {
     "div": operator.truediv,
     "divide": operator.truediv,
 }
+INTERPRETED_METHODS = ("apply", "map", "assign", "copy", "dot", *_OPERATORS)  # Even where the table is data.
 _CUMULATIVE = {
     "cumsum": (np.cumsum, 0.0),
     "cumprod": (np.cumprod, 1.0),
@@ -49,7 +50,7 @@ def indexed(run: Any, indexer: Indexer, key: Any) -> Any:
     table, by_position = indexer.table, indexer.name.startswith("i")
     if is_series(table):
         if not by_position:
-            return from_series(run, table, key)
+            return from_series(run, table, key, by_label=True)
         return run.call(np.asarray, table)[key] if is_scalar(key) else _part(run, table, key)
     if not (isinstance(key, tuple) and len(key) == 2 and is_known(key[1])):
         raise CompileError(_UNSUPPORTED)
@@ -58,7 +59,7 @@ def indexed(run: Any, indexer: Indexer, key: Any) -> Any:
     )
 
 
-def from_series(run: Any, series: Any, key: Any) -> Any:
+def from_series(run: Any, series: Any, key: Any, by_label: bool = False) -> Any:
     """series[key], where that needs no search among the labels."""
     labels = series.index
     if is_scalar(key) and np.array_equal(labels, np.arange(len(labels))):
@@ -67,17 +68,38 @@ def from_series(run: Any, series: Any, key: Any) -> Any:
         return run.call(np.asarray, series)[key]
     if is_series(key) and key.index.equals(labels):
         key = run.call(np.asarray, key)
+    is_positional = isinstance(key, slice) and labels.dtype.kind != "f" and not by_label
+    if is_positional and all(isinstance(end, int | None) for end in (key.start, key.stop)):
+        return _part(run, series, key)
     if not (isinstance(key, Array) and key.kind == "b"):
         raise CompileError(_UNSUPPORTED)
     return _part(run, series, key)
 
 
-def _part(run: Any, series: Any, key: Any) -> Series:
+def _part(run: Any, series: Any, key: Any) -> Series | Sheet:
     known = key.known() if isinstance(key, Array) else key
     values = run.call(np.asarray, series)[key]
+    if isinstance(key, Array) and isinstance(values, Selection):
+        return Sheet(values, series.index)
     if known is None or isinstance(values, Selection) or not isinstance(key, (Array, slice)):
         raise CompileError(_UNSUPPORTED)
-    return Series(values, series.index[known])
+    part = copy(values)
+    part.storage.frozen = True  # Whether a change reaches the whole depends on pandas' version.
+    return Series(part, series.index[known])
+
+
+def _aligned(run: Any, series: Any, value: Any) -> Any:
+    """An operand's values, if pandas would pair them with the column's in order."""
+    if is_series(value) and not value.index.equals(series.index):
+        raise CompileError(_UNSUPPORTED)
+    return run.call(np.asarray, value) if is_series(value) else value
+
+
+def assign_under_mask(run: Any, series: Series, key: Any, value: Any) -> None:
+    mask = _aligned(run, series, key)
+    if not (isinstance(mask, Array) and mask.kind == "b" and series.kind == "f" and is_scalar(value)):
+        raise CompileError(_UNSUPPORTED)
+    series.values[mask] = value
 
 
 class Table(Mutable):
@@ -127,6 +149,19 @@ def new_series(run: Any, data: Any, index: Any = None, name: Any = None) -> Seri
     if is_series(data) or not isinstance(labels, pandas.Index) or values.shape != labels.shape:
         raise CompileError(_UNSUPPORTED)
     return Series(values, labels)
+
+
+def new_table(run: Any, data: Any) -> Table:
+    """`pandas.DataFrame`, of a dict of columns."""
+    pandas, columns = sys.modules["pandas"], data.get() if isinstance(data, Dict) else None
+    if not columns:
+        raise CompileError("makes a DataFrame that varies from other than a dict, which can't be compiled")
+    labels = [column.index for column in columns.values() if is_series(column)]
+    rows = labels[0] if labels else pandas.RangeIndex(run.call(len, next(iter(columns.values()))))
+    table = Table(pandas.DataFrame(index=rows))
+    for name, column in columns.items():
+        table.assign(run, name, column)
+    return table
 
 
 def attribute_of(run: Any, table: Any, name: str) -> Any:
@@ -193,12 +228,20 @@ def _call_interpreted(run: Any, table: Any, name: str, *args: Any, **options: An
 
 
 def call_method(run: Any, series: Any, name: str, *args: Any, **options: Any) -> Any:
+    if name in _OPERATORS:
+        if is_frame(series) and options.get("axis") in (1, "columns"):
+            del options["axis"]
+        return run.call(_OPERATORS[name], series, *args, **options)
     if not isinstance(series, Series) or name in ("apply", "map"):
         return _call_interpreted(run, series, name, *args, **options)
     if (values := _of_values(run, series.values, name, *args, **options)) is not None:
         return Series(values, series.index)
-    if name in _OPERATORS:
-        return run.call(_OPERATORS[name], series, *args, **options)
+    if name in ("where", "mask") and len(args) == 2 and not options:
+        condition, other = (_aligned(run, series, arg) for arg in args)
+        arms = (series.values, other) if name == "where" else (other, series.values)
+        return Series(run.call(np.where, condition, *arms), series.index)
+    if name == "dropna" and not (args or options):
+        return _part(run, series, ~np.isnan(series.values))
     if name in ("median", "quantile"):
         return run.call(np.nanmedian if name == "median" else np.nanquantile, series.values, *args, **options)
     if name == "tolist":

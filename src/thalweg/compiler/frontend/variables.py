@@ -25,6 +25,7 @@ from thalweg.compiler.frontend.guards import Guards
 from thalweg.compiler.frontend.loops import Stream
 from thalweg.compiler.frontend.objects import Choice, Dict, Frame, List, OrNone, Sometimes
 from thalweg.compiler.frontend.prologue import Prologue
+from thalweg.compiler.frontend.sheets import Sheet
 from thalweg.compiler.frontend.tables import Table
 from thalweg.compiler.ir.graph import Graph
 from thalweg.compiler.ir.nodes import Node
@@ -157,7 +158,7 @@ class Variables(Flow):
             return self.truth(self.call(bool, value))
         if isinstance(value, (List, Dict)):
             return self.graph.convert(length_of(value.get()), "bool")
-        if isinstance(value, (Selection, Stream, Table, Series)):
+        if isinstance(value, (Selection, Stream, Table, Sheet, Series)):
             raise CompileError("takes the truth of something whose length varies, which can't be compiled")
         if method := special_method(self, value, "__bool__") or special_method(self, value, "__len__"):
             return self.truth(self.call(method))
