@@ -135,4 +135,41 @@ def capped_by_position(x):
     return y.sum() + (T[late[0]] if len(late) else 0)
 
 
+@cost
+def grows_an_array(x):
+    levels = np.array([1.0])
+    for y in np.tile(Y, 100):
+        levels = np.append(levels, levels[-1] * x[0] / 2 + y)
+    return np.sum(levels**2)
+
+
+@cost
+def changes_an_array_that_it_grew(x):
+    levels = []
+    for y in Y:
+        levels = np.append(levels, x[0] * y)
+    levels[0] = x[1]
+    return levels.sum()
+
+
+class Tally:
+    total = 0.0
+
+
+@cost
+def shadows_a_class_attribute(x):
+    tally = Tally()
+    for y in Y:
+        tally.total += (x[0] - y) ** 2
+    return tally.total
+
+
+@cost
+def replaces_a_column_again_and_again(x):
+    frame = FRAME.copy()
+    for _ in range(30):
+        frame["t"] = frame["t"] * x[0] / 2 + 1
+    return frame["t"].sum()
+
+
 test_agrees_with_python = cost.test()

@@ -73,7 +73,7 @@ def _merge_values(condition: Node, a: Any, b: Any) -> Any:
     left, right = decompose(a), decompose(b)
     if left and right and left[0] == right[0]:
         merged = compose(left[0], [merge(condition, x, y) for x, y in zip(left[1], right[1], strict=True)])
-    elif isinstance(a, List) and isinstance(b, List):
+    elif type(a) is List and type(b) is List:
         merged = List(_merge_lists(condition, a.get(), b.get(), share=False))
     else:
         return UNMERGEABLE

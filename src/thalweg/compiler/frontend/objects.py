@@ -41,6 +41,10 @@ class List(Mutable):
         self.set(None, items)
 
 
+class Growing(List):
+    """The items of an array that one variable holds, and that `np.append` lengthens in a loop."""
+
+
 class Dict(Mutable):
     """Its one slot holds a dict, which is replaced and never changed."""
 

@@ -17,7 +17,7 @@ from thalweg.compiler.errors import CompileError
 from thalweg.compiler.frontend.carrying import MAX_CARRIED_ELEMENTS, Carrier, end_trip
 from thalweg.compiler.frontend.flow import Barrier, Flow, Unreachable
 from thalweg.compiler.frontend.merging import merge
-from thalweg.compiler.frontend.objects import Dict, List, Sometimes
+from thalweg.compiler.frontend.objects import Dict, Frame, List, Sometimes
 from thalweg.compiler.frontend.packed import MIXED, Packed, highest, with_room
 from thalweg.compiler.frontend.structure import (
     Fixed,
@@ -254,6 +254,9 @@ class _Pass:
         if owner in plan.growing:
             return not self.is_regrown and self._plan_length(owner, value)  # type: ignore[arg-type]
         start = self.before[slot]
+        if start is MISSING and not isinstance(owner, Frame) and owner is not self.record:
+            # This trip may have read the class's attribute, or found none, where the next would read its own.
+            raise CompileError("adds an attribute to an object in a long loop, which can't be compiled")
         if slot in plan.poisoned or start is MISSING or isinstance(start, Poison):
             return False
         if slot not in plan.forms and is_same(start, value):

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from thalweg.compiler.arrays.building import dtype_of, is_scalar
 from thalweg.compiler.arrays.labels import Series
 from thalweg.compiler.arrays.operators import UFUNCS
 from thalweg.compiler.arrays.trace import Mutable, Poison
@@ -21,8 +22,8 @@ from thalweg.compiler.frontend.attributes import set_attribute, special_method
 from thalweg.compiler.frontend.containers import items_of, stream_of
 from thalweg.compiler.frontend.expressions import OPERATORS, Expressions
 from thalweg.compiler.frontend.flow import Barrier, Target, Unreachable
-from thalweg.compiler.frontend.loops import run_for, run_while
-from thalweg.compiler.frontend.objects import List, Settings
+from thalweg.compiler.frontend.loops import SHORT_LOOP, run_for, run_while
+from thalweg.compiler.frontend.objects import Growing, List, Settings
 from thalweg.compiler.ir.nodes import Node
 
 CAUGHT = Poison("uses the exception that it caught, which can't be compiled")
@@ -68,9 +69,37 @@ class Statements(Expressions):
         self.evaluate(node.value)
 
     def _execute_Assign(self, node: ast.Assign) -> None:
-        value = self.evaluate(node.value)
-        for target in node.targets:
-            self.assign(target, value)
+        match node:
+            case ast.Assign(
+                [ast.Name(name)],
+                ast.Call(ast.Attribute(ast.Name() as module, "append"), [ast.Name(first), item], []),
+            ) if first == name and not isinstance(item, ast.Starred) and self.evaluate(module) is np:
+                self._append_to_array(name, item)
+            case _:
+                value = self.evaluate(node.value)
+                for target in node.targets:
+                    self.assign(target, value)
+
+    def _append_to_array(self, name: str, node: ast.expr) -> None:
+        """`name = np.append(name, item)`. In a loop the array is kept as a list, so that it can roll."""
+        held = self.frame.slots.get(name)
+        array = None if isinstance(held, Growing) else self.look_up(name)
+        item = self.evaluate(node)
+        is_real = is_scalar(item) and dtype_of(item).kind != "c"
+        if is_real and array is not None and self.frame.targets.get("break") and not self.unrolls_all:
+            start = self.call(np.array, array)
+            if (
+                isinstance(start, Array)
+                and (start.ndim, start.dtype) == (1, float)
+                and len(start) <= SHORT_LOOP
+            ):
+                held = Growing(tuple(items_of(self, start)))
+                self.bind(name, held)
+                self.rolled_trips += 1  # If the cost then changes the array, it is tried again unrolled.
+        if is_real and isinstance(held, Growing):
+            containers.append(self, held, self.call(np.float64, item))
+        else:
+            self.bind(name, self.call(np.append, self.look_up(name) if array is None else array, item))
 
     def _execute_AnnAssign(self, node: ast.AnnAssign) -> None:
         if node.value is not None:

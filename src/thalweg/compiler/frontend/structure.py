@@ -10,7 +10,7 @@ from thalweg.compiler.arrays.building import NUMBERS, dtype_of, flavour_of, is_s
 from thalweg.compiler.arrays.elements import DTYPES, dtype_kind, widest
 from thalweg.compiler.arrays.trace import Mutable, Poison
 from thalweg.compiler.arrays.values import Array, Flavour
-from thalweg.compiler.frontend.objects import Choice, Dict, Instance, List
+from thalweg.compiler.frontend.objects import Choice, Dict, Growing, Instance, List
 
 Signature = tuple[Any, ...]
 
@@ -19,6 +19,8 @@ def decompose(value: Any) -> tuple[Signature, Sequence[Any]] | None:
     """What kind of container this is, and its items; or None if it isn't one with a fixed number of them."""
     if isinstance(value, tuple):
         return (type(value), len(value)), value
+    if isinstance(value, Growing):
+        return None
     held = value.slots.get(None) if isinstance(value, (List, Dict)) else value
     if type(held) is list or (isinstance(value, List) and isinstance(held, tuple)):
         return (List, len(held)), held

@@ -23,7 +23,8 @@ from thalweg.compiler.frontend.containers import length_of
 from thalweg.compiler.frontend.flow import Flow
 from thalweg.compiler.frontend.guards import Guards
 from thalweg.compiler.frontend.loops import Stream
-from thalweg.compiler.frontend.objects import Choice, Dict, Frame, List, OrNone, Sometimes
+from thalweg.compiler.frontend.objects import Choice, Dict, Frame, Growing, List, OrNone, Sometimes
+from thalweg.compiler.frontend.packed import frozen
 from thalweg.compiler.frontend.prologue import Prologue
 from thalweg.compiler.frontend.sheets import Sheet
 from thalweg.compiler.frontend.tables import Table
@@ -122,6 +123,8 @@ class Variables(Flow):
                 value = self.read(frame, name)
                 if value is MISSING:
                     raise CompileError(f"reads {name} before it is set")
+                if isinstance(value, Growing):
+                    return frozen(self.call(np.array, value))
                 return self.admit(value)
             frame = frame.parent
         function = self.frame.function
