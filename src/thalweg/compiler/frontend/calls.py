@@ -161,9 +161,9 @@ def call_real(run: Any, function: Any, args: tuple[Any, ...], kwargs: dict[str, 
     if rule is None and not _is_users_class(function):
         library.load(function, method)
         rule = find_rule(function)
-        if (
-            rule is None and is_trusted(receiver) and (rule := find_rule(method))
-        ):  # A frozen distribution, or a spline.
+        is_librarys = is_trusted(receiver) or package_of(receiver) in TRUSTED_PACKAGES
+        # A method of a frozen distribution, of a spline, or of a class.
+        if rule is None and is_librarys and (rule := find_rule(method)):
             Concretion(run).watch(receiver)
             args = (receiver, *args)
     if rule is not None:

@@ -91,6 +91,8 @@ def name_of(function: Any) -> str:
     """A function's name as its user would write it."""
     owner = getattr(function, "__self__", None)
     name = getattr(function, "__name__", None) or type(function).__name__
+    if isinstance(owner, type):
+        return f"{owner.__name__}.{name}"
     if owner is not None and not isinstance(owner, type(np)):
         is_random = type(owner).__module__.startswith(("numpy.random", "random"))
         return (
