@@ -206,6 +206,17 @@ def _construct(family: str, cls: Any, coef: Any, domain: Any = None, window: Any
     return Series(family, _coefficients(coef).copy(), *mapping)
 
 
+def _fit(cls: Any, x: Any, y: Any, deg: Any, domain: Any = None, *, w: Any = None) -> Any:
+    from thalweg.compiler.library.linalg import least_squares
+
+    x, deg, domain, w = fixed((x, deg, domain, w), "the abscissae, degree, domain or weights of a fit")
+    require(np.ndim(y) == 1 and not np.ndim(deg), "fits several polynomials at once, or chosen terms")
+    offset, scale = cls.fit(x, np.zeros(len(x)), deg, domain).mapparms()
+    weights = np.ones(len(x)) if w is None else np.asarray(w)
+    design = _of_family(_CLASSES[cls], "vander")(offset + scale * np.asarray(x), deg) * weights[:, None]
+    return Series(_CLASSES[cls], least_squares(design, as_array(y) * weights)[0], offset, scale)
+
+
 PREFIXES = {
     "polynomial": "poly",
     "chebyshev": "cheb",
@@ -224,25 +235,9 @@ _CLASSES = {
 }
 for _class, _family in _CLASSES.items():
     rule(_class)(functools.partial(_construct, _family, _class))
+    rule(_class.fit)(functools.partial(_fit, _class))
     rule(_of_family(_family, "val"))(keeping_labels(functools.partial(_series, _family)))
     for _function in (_of_family(_family, "der"), _of_family(_family, "int")):
         rule(_function)(functools.partial(_linear, _function))
-
-
-@rule(vars(polynomial.Polynomial.__base__)["fit"].__func__)
-def _fit(cls: Any, x: Any, y: Any, deg: Any, domain: Any = None, *, w: Any = None) -> Any:
-    from thalweg.compiler.library.linalg import least_squares
-
-    require(cls in _CLASSES, "fits a polynomial class of its own")
-    x, deg, domain, w = fixed((x, deg, domain, w), "the abscissae, degree, domain or weights of a fit")
-    if is_known(y):
-        return cls.fit(x, fixed(y, "data"), deg, domain, w=w)
-    require(np.ndim(y) == 1 and not np.ndim(deg), "fits several polynomials at once, or chosen terms")
-    offset, scale = cls.fit(x, np.zeros(len(x)), deg, domain).mapparms()
-    weights = np.ones(len(x)) if w is None else np.asarray(w)
-    design = _of_family(_CLASSES[cls], "vander")(offset + scale * np.asarray(x), deg) * weights[:, None]
-    return Series(_CLASSES[cls], least_squares(design, as_array(y) * weights)[0], offset, scale)
-
-
 rule(polynomial.Polynomial.__call__)(lambda p, x: Series(_CLASSES[type(p)], p.coef, *p.mapparms())(x))
 rule(polynomial.polynomial.polyfit)(lambda x, y, deg, *, w=None: polyfit(x, y, deg, w=w)[::-1])
