@@ -74,6 +74,7 @@ def test_the_result_can_be_printed_and_saved(tmp_path):
 def assert_nothing_feasible(result, status):
     assert result.status == status and not result.success and result.nfev == 0 and np.isnan(result.fun)
     assert result.violation == pytest.approx(squares(result.x) + 1)
+    assert "No point met the constraints" in result.message
 
 
 LARGE = [(-5, 5)] * 60  # Far too much work to finish before it is stopped.

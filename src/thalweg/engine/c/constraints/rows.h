@@ -10,6 +10,7 @@
 #include "../portable.h"
 
 // For large functions with several callers, and to keep all of this out of an unconstrained search's loop.
+// Also for some that return a struct: inlined, they leave an intrinsic that Oclgrind can't run.
 #if defined(__CUDACC__)
 #define OUTLINED_FN static __device__ __noinline__
 #else

@@ -91,8 +91,8 @@ typedef struct {
     Reading at;
 } Sqp;
 
-DEVICE_FN Sqp sqp_open(Team team, const Rows *r, const SqpSettings *s, const QuadraticSettings *quadratic,
-                       offset asked, offset answers) {
+OUTLINED_FN Sqp sqp_open(Team team, const Rows *r, const SqpSettings *s, const QuadraticSettings *quadratic,
+                         offset asked, offset answers) {
     Sqp p;
     p.r = r;
     p.s = s;

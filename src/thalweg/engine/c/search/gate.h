@@ -52,7 +52,7 @@ typedef struct {
 DEVICE_FN void gate_open(GateState *gate) { gate->stage = gate->moved = 0; }
 
 // What the constrained polish wants evaluated.
-DEVICE_FN Request gate_descent_request(Team team, const Constraints *c) {
+OUTLINED_FN Request gate_descent_request(Team team, const Constraints *c) {
     const SqpSettings *s = &c->sqp;
     const offset gradient = s->x + 2 * c->rows.size * (whole)sizeof(real);
     const Request request = {s->exact ? ASK_GRADIENT : ASK_COST, ARRAY(SqpState, s->state)->count, s->points, s->costs,
@@ -61,7 +61,7 @@ DEVICE_FN Request gate_descent_request(Team team, const Constraints *c) {
 }
 
 // The depths are empirical. A sample is spread through the feasible set, and later points stay ever nearer its edge.
-DEVICE_FN Lot gate_lot(const Constraints *c, const Candidates *candidates, const Request *request, bits64 key) {
+OUTLINED_FN Lot gate_lot(const Constraints *c, const Candidates *candidates, const Request *request, bits64 key) {
     const whole purpose = candidates->purpose;
     Lot lot;
     lot.count = request->count;
