@@ -13,20 +13,18 @@ from typing import Any
 import numpy as np
 
 from thalweg.compiler import library
-from thalweg.compiler.arrays.building import NUMBERS, flavour_of, scalar
-from thalweg.compiler.arrays.elements import is_finite, is_nan
 from thalweg.compiler.arrays.labels import is_series, is_table
 from thalweg.compiler.arrays.operators import UFUNCS
-from thalweg.compiler.arrays.rules import METHODS, RULES, Rule, find_rule
+from thalweg.compiler.arrays.rules import METHODS, Rule, find_rule
 from thalweg.compiler.arrays.trace import MISSING
-from thalweg.compiler.arrays.values import Array, Scalar, Symbolic
+from thalweg.compiler.arrays.values import Array, Symbolic
 from thalweg.compiler.errors import CompileError, FinalError
 from thalweg.compiler.frontend import containers, sheets, tables
 from thalweg.compiler.frontend.attributes import special_method
 from thalweg.compiler.frontend.boundary import Concretion, NotConcrete, plain
 from thalweg.compiler.frontend.choices import by_cases
+from thalweg.compiler.frontend.container_methods import DICT_METHODS, LIST_METHODS
 from thalweg.compiler.frontend.objects import (
-    VARYING_TEXT,
     Bound,
     Choice,
     Closure,
@@ -53,7 +51,6 @@ from thalweg.compiler.library.purity import has_effects
 INTRINSICS: dict[Any, Callable[..., Any]] = {}
 
 
-_ORDERINGS = (operator.lt, operator.le, operator.gt, operator.ge)
 # They only move items.
 _NAMED_TUPLE_METHODS = ("namedtuple.<locals>._replace", "namedtuple.<locals>._asdict")
 _UNDER_ERRSTATE = (
@@ -141,7 +138,7 @@ def call_real(run: Any, function: Any, args: tuple[Any, ...], kwargs: dict[str, 
         receiver = (function.__self__,) if inner is not function else ()
         return run.enter(closure_of(run, inner), (*receiver, *args), kwargs)
     if not (rule and rule.mutates) and kwargs.get("out") is None:
-        result = _call_on_data(run, function, args, kwargs)
+        result = call_on_data(run, function, args, kwargs)
         if result is not MISSING:
             return result
     if function is getattr(sys.modules.get("pandas"), "Series", MISSING):
@@ -212,7 +209,7 @@ def closure_of(run: Any, function: FunctionType) -> Closure:
     return Closure(node, function, None, function.__defaults__ or (), function.__kwdefaults__ or {})
 
 
-def _call_on_data(run: Any, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def call_on_data(run: Any, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """The result of the real call, or MISSING if it must not be made."""
     concretion = Concretion(run)
     try:
@@ -279,13 +276,13 @@ def _call_method(run: Any, receiver: Any, name: str, args: tuple[Any, ...], kwar
         return sheets.call_method(run, receiver, name, *args, **kwargs)
     if is_table(receiver):
         if not isinstance(receiver, Symbolic):
-            result = _call_on_data(run, getattr(receiver, name), args, kwargs)
+            result = call_on_data(run, getattr(receiver, name), args, kwargs)
             if result is not MISSING:
                 return tables.Table(result) if name == "copy" and not is_series(result) else result
         return tables.call_method(run, receiver, name, *args, **kwargs)
     if isinstance(receiver, Symbolic):
         if isinstance(receiver, Array) and is_pure(real := getattr(np.ndarray, name)):
-            result = _call_on_data(run, real, (receiver, *args), kwargs)
+            result = call_on_data(run, real, (receiver, *args), kwargs)
             if result is not MISSING:
                 return result
         if name == "tolist":
@@ -296,7 +293,7 @@ def _call_method(run: Any, receiver: Any, name: str, args: tuple[Any, ...], kwar
             raise CompileError(f"calls the method {name} of an array that varies, which can't be compiled")
         return call(run, METHODS[name], (receiver, *args), kwargs)
     is_list = isinstance(receiver, (List, list))
-    method = (containers.LIST_METHODS if is_list else containers.DICT_METHODS).get(name)
+    method = (LIST_METHODS if is_list else DICT_METHODS).get(name)
     if method is None:
         return call_real(run, getattr(list if is_list else dict, name), (receiver, *args), kwargs)
     return method(run, receiver, *args, **kwargs)
@@ -346,60 +343,3 @@ def _fill_dataclass(run: Any, instance: Instance, given: dict[str, Any]) -> None
             instance.set(field.name, run.call(field.default_factory))
     if finish := special_method(run, instance, "__post_init__"):
         run.call(finish, *[value for name, value in list(given.items())[1:] if name not in instance.slots])
-
-
-def _operate(function: Any, run: Any, *operands: Any) -> Any:
-    if all(isinstance(operand, (Scalar, *NUMBERS)) for operand in operands):
-        if any(isinstance(operand, Scalar) for operand in operands):
-            return apply_rule(run, RULES[function], function, operands, {})
-        return NotImplemented
-    name = function.__name__.rstrip("_")
-    if method := special_method(run, operands[0], f"__{name}__"):
-        return run.call(method, *operands[1:])
-    if method := special_method(run, operands[-1], f"__r{name}__"):
-        return run.call(method, operands[0])
-    if len(operands) == 1:
-        return NotImplemented
-    has_label = any(isinstance(side, (str, type(None))) for side in operands)
-    if function is operator.mod and isinstance(operands[0], str) and isinstance(operands[1], Scalar):
-        run.call(function, operands[0], operands[1].dtype.type(0))  # Whether it raises depends on the type.
-        run.defer(~is_finite(operands[1].element))  # Unless the format is an int's.
-        return VARYING_TEXT
-    if has_label and function in (operator.eq, operator.ne) and Scalar in map(type, operands):
-        return function is operator.ne
-    if (joined := containers.operate(run, function, *operands)) is not MISSING:
-        return joined
-    if any(isinstance(side, containers.SEQUENCES) for side in operands):
-        return _operate_on_lists(run, function, operands)
-    return NotImplemented
-
-
-def _operate_on_lists(run: Any, function: Any, operands: tuple[Any, ...]) -> Any:
-    """A list counts as an array only beside one of NumPy's values."""
-    other = next((side for side in operands if not isinstance(side, containers.SEQUENCES)), None)
-    if flavour_of(other) == "numpy" or is_series(other):
-        return NotImplemented
-    result = _call_on_data(run, function, operands, {})
-    if result is MISSING and function in _ORDERINGS and all(type(side) is tuple for side in operands):
-        return _compare_tuples(run, function, *operands)
-    if result is MISSING:
-        raise CompileError("compares or repeats lists that depend on the parameters, which can't be compiled")
-    return result
-
-
-def _compare_tuples(run: Any, function: Any, a: tuple[Any, ...], b: tuple[Any, ...]) -> Any:
-    """The first items that differ decide."""
-    if not (a and b):
-        return function(len(a), len(b))
-    if isinstance(a[0], Scalar):
-        run.defer(is_nan(a[0].element))  # Python takes a NaN to equal itself if it is the same object.
-    is_tie = run.truth(run.call(operator.eq, a[0], b[0]))
-    return run.branch(
-        is_tie,
-        lambda: _compare_tuples(run, function, a[1:], b[1:]),
-        lambda: scalar(run.truth(run.call(function, a[0], b[0])), "python"),
-    )
-
-
-for _function in [*UFUNCS, operator.matmul]:
-    INTRINSICS[_function] = functools.partial(_operate, _function)

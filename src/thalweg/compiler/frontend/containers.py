@@ -1,4 +1,4 @@
-"""Lists, tuples and dicts: subscripts, methods, operators and iteration."""
+"""Lists, tuples and dicts: subscripts, operators and iteration."""
 
 import operator
 from collections.abc import Callable, Iterator
@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from thalweg.compiler.arrays.building import element_of, scalar
-from thalweg.compiler.arrays.elements import Index, is_nan
+from thalweg.compiler.arrays.elements import Index
 from thalweg.compiler.arrays.indexing import checked_index
 from thalweg.compiler.arrays.labels import Series
 from thalweg.compiler.arrays.trace import MISSING, Mutable, Slot
@@ -17,7 +17,7 @@ from thalweg.compiler.frontend.attributes import special_method
 from thalweg.compiler.frontend.boundary import ATOMS, Concretion, NotConcrete
 from thalweg.compiler.frontend.choices import as_key, assigned, by_cases, chosen
 from thalweg.compiler.frontend.loops import SHORT_LOOP, Stream, run_for
-from thalweg.compiler.frontend.objects import Choice, Dict, DictView, List
+from thalweg.compiler.frontend.objects import Choice, Dict, List
 from thalweg.compiler.frontend.packed import Packed, appended, pack, table, with_room
 from thalweg.compiler.frontend.pure import is_trusted
 from thalweg.compiler.frontend.structure import form_of, identity_of, parts_within
@@ -172,7 +172,7 @@ def new_list(run: Any, value: Any = ()) -> List:
     return result
 
 
-def _own(container: Any) -> Any:
+def own_state(container: Any) -> Any:
     if not isinstance(container, (List, Dict)):
         raise FinalError(SIDE_EFFECT)
     container.about_to_change()
@@ -180,7 +180,7 @@ def _own(container: Any) -> Any:
 
 
 def append(run: Any, target: Any, value: Any) -> None:
-    state = _own(target)
+    state = own_state(target)
     run.varying_work += isinstance(value, (Scalar, Array))
     if run.scope.depth:
         run.appends.append((target, form_of(value), 1))
@@ -189,7 +189,7 @@ def append(run: Any, target: Any, value: Any) -> None:
 
 def extend(run: Any, target: Any, values: Any) -> None:
     source = state_of(values) if isinstance(values, SEQUENCES) else None
-    if isinstance(source, (list, tuple)) and isinstance(_own(target), tuple) and not run.scope.depth:
+    if isinstance(source, (list, tuple)) and isinstance(own_state(target), tuple) and not run.scope.depth:
         target.set(None, (*target.get(), *source))
     else:
         run_for(
@@ -264,7 +264,7 @@ def _get_slice(run: Any, container: Any, key: slice) -> Any:
 
 
 def set_item(run: Any, container: Any, key: Any, value: Any) -> None:
-    state = _own(container)
+    state = own_state(container)
     if isinstance(container, Dict) and isinstance(choice := as_key(key), Choice):
         container.set(None, assigned(state, choice, value))
     elif isinstance(container, Dict):
@@ -310,78 +310,8 @@ def operate(run: Any, function: Any, a: Any, b: Any) -> Any:
     return MISSING
 
 
-def _edit(run: Any, container: Any, name: str, *args: Any) -> Any:
-    """A method that only moves items about, done on a real copy."""
-    state = _own(container)
-    is_list = isinstance(container, List)
-    real = items_of(run, container) if is_list else dict(state)
-    result = getattr(real, name)(*[key_of(run, arg) for arg in args[:1]], *args[1:])
-    container.set(None, tuple(real) if is_list else real)
-    return result
-
-
 def new_dict(run: Any, source: Any = (), **more: Any) -> Dict:
     if isinstance(source, MAPPINGS):
         return Dict({**state_of(source), **more})
     pairs = [items_of(run, pair) for pair in items_of(run, source)]
     return Dict({key_of(run, key): value for key, value in pairs} | more)
-
-
-def _update(run: Any, target: Any, source: Any = (), **more: Any) -> None:
-    target.set(None, {**_own(target), **new_dict(run, source, **more).get()})
-
-
-def _sort(run: Any, target: Any, **options: Any) -> None:
-    _own(target)
-    target.set(None, run.call(sorted, target, **options).get())
-
-
-def _get(run: Any, mapping: Any, key: Any, default: Any = None) -> Any:
-    state = state_of(mapping)
-    if isinstance(choice := as_key(key), Choice):
-        return chosen(run, choice, [state.get(option, default) for option in choice.options])
-    return run.admit(state.get(key_of(run, key), default))
-
-
-def _index(run: Any, sequence: Any, value: Any) -> Any:
-    end, stream = run.target(), stream_of(run, sequence)
-
-    def compare(index: Index) -> None:
-        item = stream.item(index)
-        is_equal = run.graph.true if item is value else run.truth(run.call(operator.eq, item, value))
-        run.branch(is_equal, lambda: run.jump(end, index_value(index)))
-
-    def search() -> None:
-        if isinstance(value, Scalar):
-            run.defer(is_nan(value.element))  # Python finds a NaN by its identity.
-        run_for(run, Stream(stream.length, lambda index: index), compare)
-        run.throw(run.graph.true, ValueError)
-
-    return run.until(end, search)
-
-
-def _viewing(name: str) -> Callable[..., Any]:
-    return lambda run, mapping: (
-        DictView(mapping, name) if isinstance(mapping, Dict) else tuple(getattr(mapping, name)())
-    )
-
-
-def _editing(name: str) -> Callable[..., Any]:
-    return lambda run, container, *args: _edit(run, container, name, *args)
-
-
-LIST_METHODS: dict[str, Callable[..., Any]] = {
-    "append": append,
-    "extend": extend,
-    "copy": new_list,
-    "sort": _sort,
-    "index": _index,
-    **{name: _editing(name) for name in ("insert", "pop", "reverse", "clear")},
-}
-DICT_METHODS: dict[str, Callable[..., Any]] = {
-    "get": _get,
-    **{name: _viewing(name) for name in ("keys", "values", "items")},
-    "copy": new_dict,
-    "update": _update,
-    **{name: _editing(name) for name in ("pop", "setdefault", "clear")},
-}

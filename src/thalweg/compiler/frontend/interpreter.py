@@ -18,6 +18,7 @@ from thalweg.compiler.frontend import (  # noqa: F401
     iteration_rules,
     mapping_rules,
     number_rules,
+    operator_rules,
     record_rules,
 )
 from thalweg.compiler.frontend.attributes import get_attribute
