@@ -38,7 +38,12 @@ PLANT = Plant(gain=1.0, weights=np.ones(3))
 
 cost(lambda x: (np.sin if x[0] > 0 else np.cos)(x[1]) + {"a": 1, "b": x[2]}["a" if x[3] > 0 else "b"])
 cost(lambda x: Rates(**asdict(Rates(*x[:2]))).down + sum(astuple(Rates(*x[2:]))) * len(fields(Rates)))
-cost(lambda x: Pair._make(x[:2]).b * operator.itemgetter(1)(x) + operator.attrgetter("a")(Pair(*x[2:])))
+cost(
+    lambda x: (
+        namedtuple("Two", "a b")._make(x[:2]).b * operator.itemgetter(1)(x)
+        + operator.attrgetter("a")(Pair(*x[2:]))
+    )
+)
 cost(lambda x: next((s for s in (-1, 0, 1) if s > x[0]), 2) * x[1] + T[bisect.bisect(T.tolist(), x[2])])
 cost(lambda x: sum(itertools.accumulate(Y, lambda s, v: x[0] / 2 * s + v)) + list(x).index(max(x)))
 cost(lambda x: min((v * v, k) for k, v in enumerate(x))[1] * x[0] + sorted((x[1] * Y).tolist())[20])

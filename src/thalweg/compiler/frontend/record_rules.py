@@ -114,3 +114,8 @@ intrinsic(collections.defaultdict)(lambda run, factory=None: Dict({}, factory))
 intrinsic(dict.fromkeys)(
     lambda run, keys, value=None: Dict(dict.fromkeys(key_of(run, items_of(run, keys)), value))
 )
+
+
+@intrinsic(collections.namedtuple)
+def _named_tuple(run: Any, *args: Any, **options: Any) -> Any:
+    return collections.namedtuple(*key_of(run, args), **key_of(run, options))
