@@ -11,18 +11,18 @@
 #if defined(__GNUC__) && !defined(__clang__) && !defined(__CUDACC__)
 #define ONE_VECTOR _Pragma("GCC ivdep") _Pragma("GCC unroll 1")  // GCC vectorises four steps only if left rolled.
 #define MOST_VECTORS 3  // Sums that basis_combine keeps going at once, to hide the latency of each.
-#else
+#define INLINED_ON_HOST __attribute__((always_inline))
+// Each coordinate of a row. The host's lone thread goes on through the padding.
+#define ALONG(j, n) \
+    for (whole start = 0; start < (n); start += 4) ONE_VECTOR for (whole j = start; j < start + 4; j++)
+#else  // On a device these would only lengthen the build.
 #define ONE_VECTOR
-#define MOST_VECTORS 1  // On a device, more would only lengthen the build.
+#define MOST_VECTORS 1
+#define INLINED_ON_HOST
+#define ALONG(j, n) for (whole j = 0; j < (n); j++)
 #endif
 
 #define FOUR(k) ONE_VECTOR for (int k = 0; k < 4; k++)
-
-// Each coordinate of a row. A lone thread goes on through the padding, where a team's lanes might clash.
-#define ALONG(j, n)                                 \
-    for (whole start = 0; start < (n); start += 4) \
-    ONE_VECTOR for (whole j = start; j < (TEAM_SIZE == 1 ? start + 4 : MIN(start + 4, n)); j++)
-
 #define INLINED_FN DEVICE_FN __attribute__((always_inline))
 
 typedef struct {
@@ -65,8 +65,8 @@ INLINED_FN void basis_combine_fours(GLOBAL wide *restrict to, wide keep, GLOBAL 
 }
 
 // to = keep * to + the sum over k of factors[k] * rows[k].
-INLINED_FN void basis_combine(GLOBAL wide *restrict to, wide keep, GLOBAL const wide *restrict factors,
-                              GLOBAL const wide *restrict rows, whole count, whole n) {
+DEVICE_FN INLINED_ON_HOST void basis_combine(GLOBAL wide *restrict to, wide keep, GLOBAL const wide *restrict factors,
+                                             GLOBAL const wide *restrict rows, whole count, whole n) {
     const whole stride = PADDED(n);
     for (whole j = 0; j < n; j += 4 * MOST_VECTORS) {
         if (MOST_VECTORS == 1 || n - j <= 4) basis_combine_fours(to + j, keep, factors, rows + j, count, stride, 1);
