@@ -1,6 +1,7 @@
 """A solve as it is placed on this machine: compiled or not, planned, and laid out for the engine."""
 
 import warnings
+from collections.abc import Hashable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -27,6 +28,9 @@ if TYPE_CHECKING:
 
 HISTORY_CAPACITY = 512
 CONFIRMED_PER_CHUNK = 2
+KEPT_STEPPERS = 32
+
+_steppers: dict[Hashable, Stepper] = {}  # Laying one out is a fifth of a small compiled solve.
 
 
 def make_stepper(solver: Solver, cost: Cost, options: RunOptions, gradient: bool) -> Stepper:
@@ -42,7 +46,14 @@ def make_stepper(solver: Solver, cost: Cost, options: RunOptions, gradient: bool
         target=solver.target,
         history_capacity=HISTORY_CAPACITY if options.problems is None else 0,
     )
-    return Stepper(solver.name, cost.example.dtype, settings)
+    if (layout := solver.layout_key()) is None:
+        return Stepper(solver.name, cost.example.dtype, settings)
+    key = (solver.name, layout, gradient, cost.example.dtype, *settings["rules"].values())
+    if (stepper := _steppers.get(key)) is None:
+        if len(_steppers) >= KEPT_STEPPERS:
+            _steppers.clear()
+        stepper = _steppers[key] = Stepper(solver.name, cost.example.dtype, settings)
+    return stepper
 
 
 def _reason_not_to_compile(cost: Cost, options: RunOptions) -> str | None:

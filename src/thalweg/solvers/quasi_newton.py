@@ -1,6 +1,7 @@
 """The Python half of the stepper behind minimize (engine/c/minimize_stepper.h)."""
 
 import math
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,6 +16,7 @@ from thalweg.solvers.solver import Solver
 
 MAX_HISTORY = 1000
 MAX_DENSE_SIZE = 20_000  # The matrix then takes 3.2 GB.
+SHARED_LAYOUT_SIZE = 1000  # Beyond this, laying out a record is nothing beside the solve.
 COPIED_NUMBERS = 2**16  # A longer history is shared with the finished record, which saves doubling it.
 
 _STALLED = (
@@ -61,6 +63,17 @@ class QuasiNewton(Solver):
         )
         lower, upper = (0, 0) if self.box is None else (Table("real", ends) for ends in self.box)
         return {"lower": lower, "upper": upper, "lbfgs": lbfgs | {"scouting": True} | self.overrides}
+
+    def layout_key(self) -> Hashable:
+        size = self.starts.shape[1]
+        if (
+            size > SHARED_LAYOUT_SIZE
+            or self.initial is not None
+            or Table in map(type, self.overrides.values())
+        ):
+            return None
+        box = self.box and tuple(ends.tobytes() for ends in self.box)
+        return size, box, self.history, self.dense, *self.overrides.items()
 
     def start(self, records: Records) -> None:
         first = records.first if len(self.starts) > 1 else 0

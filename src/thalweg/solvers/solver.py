@@ -1,6 +1,7 @@
 """What the driver needs to know of a method: the Python half of a stepper."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Hashable
 from typing import Any
 
 from thalweg.engine.stepper import Records, Settings
@@ -22,6 +23,10 @@ class Solver(ABC):
 
         In a batch, records should be small. No array's shape may depend on a limit.
         """
+
+    def layout_key(self) -> Hashable:
+        """Equal for solvers whose settings are equal and small, which then share a Stepper. None shares none."""
+        return None
 
     @abstractmethod
     def start(self, records: Records) -> None:

@@ -4,7 +4,7 @@ import inspect
 import math
 import os
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -41,6 +41,9 @@ class LbfgsB(QuasiNewton):
 
     def settings(self, gradient: bool, batch: bool) -> Settings:
         return super().settings(gradient and not self.insists_on_differences, batch)
+
+    def layout_key(self) -> Hashable:
+        return None if self.insists_on_differences else super().layout_key()
 
     def finish(self, records: Records, fields: dict[str, Any]) -> None:
         super().finish(records, fields)

@@ -63,6 +63,8 @@ def reduce(op: str, a: Any, axis: Any = None, keepdims: bool = False, dtype: Any
     dtype = np.dtype(dtype or (DTYPES["i"] if a.kind in "bi" and op in ("add", "multiply") else a.dtype))
     if op in ("maximum", "minimum") and a.kind == "c":
         raise CompileError("takes an extreme of complex numbers, which can't be compiled")
+    if op in ("maximum", "minimum") and a.kind == "b" and a.size:
+        return (any_ if op == "maximum" else all_)(a, axis, keepdims=keepdims)
     shape, source = tuple(a.shape[k] for k in kept), a.source()
     order = np.argsort(kept + axes).tolist()
     if a.size == 0:

@@ -126,6 +126,20 @@ static void open_group(Group *group, const Native *native, whole size) {
     group->raised = -1;
 }
 
+typedef real Four __attribute__((vector_size(4 * sizeof(real)), aligned(sizeof(real))));
+
+// Put each point in its lane. Four lanes make one store, from which the evaluator's load can be forwarded.
+static void pack(real *restrict x, const real *const *points, whole lanes, whole size) {
+    whole lane = 0;
+    for (; lane + 4 <= lanes; lane += 4) {
+        const real *a = points[lane], *b = points[lane + 1], *c = points[lane + 2], *d = points[lane + 3];
+        for (whole j = 0; j < size; j++) *(Four *)(x + j * lanes + lane) = (Four){a[j], b[j], c[j], d[j]};
+    }
+    for (; lane < lanes; lane++) {
+        for (whole j = 0; j < size; j++) x[j * lanes + lane] = points[lane][j];
+    }
+}
+
 static void flush_group(Group *group, Space space) {
     const Native *native = group->native;
     const whole lanes = native->lanes, size = group->size, outputs = native->outputs;
@@ -139,13 +153,11 @@ static void flush_group(Group *group, Space space) {
         group->points[lane] = group->points[0];
         group->problems[lane] = group->problems[0];
     }
-    for (whole lane = 0; lane < lanes; lane++) {
-        const real *point = group->points[lane];
-        for (whole j = 0; j < size; j++) x[j * lanes + lane] = point[j];
-    }
+    pack(x, group->points, lanes, size);
     ((Function *)native->address)(x, group->problems, values, slopes, raised, (void *)native->data, space.scratch);
     for (whole lane = 0; lane < group->count; lane++) {
-        for (whole j = 0; j < outputs; j++) group->values[lane][j] = values[j * lanes + lane];
+        if (outputs == 1) group->values[lane][0] = values[lane];
+        else for (whole j = 0; j < outputs; j++) group->values[lane][j] = values[j * lanes + lane];
         if (group->gradients[lane]) {
             for (whole j = 0; j < size; j++) group->gradients[lane][j] = slopes[j * lanes + lane];
         }
