@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import time
+from functools import partial
 
 import numpy as np
 import scipy.optimize
@@ -63,7 +64,7 @@ def ours(cost, bounds, generations, **options):
     return result.nfev
 
 
-def with_scipy(cost, bounds, generations, vectorized):
+def with_scipy(cost, bounds, generations, **options):
     low, high = np.transpose(bounds)
     result = scipy.optimize.differential_evolution(
         cost,
@@ -73,8 +74,7 @@ def with_scipy(cost, bounds, generations, vectorized):
         maxiter=generations,
         tol=0,
         polish=False,
-        updating="deferred",  # The quicker of its two ways.
-        vectorized=vectorized,
+        **options,
     )
     return MEMBERS * (result.nit + 1)
 
@@ -171,8 +171,11 @@ def nanoseconds(call, repeats=5):
 def peers(cost, by_columns, bounds, pygmo_name, generations):
     few = max(2, generations // 10)
     makers = {
-        "SciPy": lambda: lambda: with_scipy(cost, bounds, few, False),
-        "SciPy, vectorized": lambda: lambda: with_scipy(by_columns, bounds, few, True),
+        "SciPy": lambda: partial(with_scipy, cost, bounds, few),
+        "SciPy, deferred": lambda: partial(with_scipy, cost, bounds, few, updating="deferred"),
+        "SciPy, vectorized": lambda: partial(
+            with_scipy, by_columns, bounds, few, updating="deferred", vectorized=True
+        ),
         "pygmo": lambda: pygmo_name and with_pygmo(pygmo_name, len(bounds), generations),
         "Minion": lambda: with_minion(by_columns, bounds, few),
         "JAX by hand": lambda: with_jax(cost, bounds, generations),
@@ -187,17 +190,14 @@ def peers(cost, by_columns, bounds, pygmo_name, generations):
             yield name, nanoseconds(call, 3) if call else "no C++ version"
 
 
-def import_seconds():
-    code = "import time, numpy; t = time.perf_counter(); import thalweg;"
-    code += "print(time.perf_counter() - t, end=' ');"
-    code += "thalweg.search; import llvmlite.binding; print(time.perf_counter() - t)"
-    runs = [subprocess.check_output([sys.executable, "-c", code], text=True).split() for _ in range(3)]
-    return np.array(runs, float).min(axis=0)
+def import_seconds(module):
+    code = f"import time, numpy; t = time.perf_counter(); import {module}; print(time.perf_counter() - t)"
+    return min(float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(7))
 
 
 def main(quick):
     generations = 5 if quick else 500
-    ours(lambda x: x[0] ** 2, [(0, 1)], 0)  # Loads the compiler, which is timed as an import below.
+    ours(lambda x: x[0] ** 2, [(0, 1)], 0)  # Starts LLVM.
     set_up = []
     for name, (cost, _, bounds, _) in PROBLEMS.items():
         start = time.perf_counter()
@@ -214,5 +214,5 @@ def main(quick):
         rows.append([name, f"{mine:,.0f}", *cells])
     print_table(["ns (our speed-up)", "Thalweg", *others], rows)
     print_table(["A call of one generation", "first, with compiling", "repeated"], set_up)
-    bare, whole = import_seconds()
-    print(f"\nAfter NumPy: import thalweg {1e3 * bare:.1f} ms; with the solver and LLVM {1e3 * whole:.0f} ms")
+    mine, theirs = import_seconds("thalweg"), import_seconds("scipy.optimize")
+    print(f"\nAfter NumPy's, importing thalweg takes {mine:.3f} s, and scipy.optimize {theirs:.3f} s.")

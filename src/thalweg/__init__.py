@@ -6,34 +6,40 @@ The names in ``__all__`` and the adapters in ``thalweg.compat`` are public. Ever
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from thalweg.compiler.errors import CompileError
+from thalweg.engine.status import Status
+from thalweg.objectives.kernel import Kernel
+from thalweg.solvers.minimize import minimize
+from thalweg.solvers.result import Result
+from thalweg.solvers.search import search
+
 if TYPE_CHECKING:
-    from thalweg.compiler.errors import CompileError as CompileError
-    from thalweg.compiler.standalone import compile as compile
-    from thalweg.costs.model import CostModel as CostModel
-    from thalweg.engine.status import Status as Status
-    from thalweg.objectives.kernel import Kernel as Kernel
-    from thalweg.solvers.ask_tell import Search as Search
-    from thalweg.solvers.line_search import line_search as line_search
-    from thalweg.solvers.minimize import minimize as minimize
-    from thalweg.solvers.result import Result as Result
-    from thalweg.solvers.search import search as search
+    from thalweg.compiler.standalone import compile
+    from thalweg.costs.model import CostModel
+    from thalweg.solvers.ask_tell import Search
+    from thalweg.solvers.line_search import line_search
 
 __version__ = "0.1.0"
+__all__ = [
+    "CompileError",
+    "CostModel",
+    "Kernel",
+    "Result",
+    "Search",
+    "Status",
+    "compile",
+    "line_search",
+    "minimize",
+    "search",
+]
 
-# Each name is imported on first use, so that a program pays only for the parts that it runs.
+# Imported on first use, as most programs need none of them.
 _HOMES = {
-    "search": "solvers.search",
-    "minimize": "solvers.minimize",
-    "line_search": "solvers.line_search",
-    "Search": "solvers.ask_tell",
-    "Result": "solvers.result",
-    "Status": "engine.status",
     "compile": "compiler.standalone",
-    "CompileError": "compiler.errors",
-    "Kernel": "objectives.kernel",
     "CostModel": "costs.model",
+    "Search": "solvers.ask_tell",
+    "line_search": "solvers.line_search",
 }
-__all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:

@@ -3,7 +3,6 @@
 import glob
 import json
 import os
-import secrets
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +14,7 @@ MAX_DOCUMENT_BYTES = 2**31
 def write_atomically(path: StrPath, content: bytes) -> None:
     """Replace the file, or leave it as it was: no crash or full disk leaves half of one."""
     target = Path(path).resolve()
-    partial = target.with_name(f".{target.name}.{secrets.token_hex(4)}.partial")
+    partial = target.with_name(f".{target.name}.{os.urandom(4).hex()}.partial")
     try:
         with partial.open("xb") as file:
             file.write(content)

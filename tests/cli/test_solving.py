@@ -113,7 +113,13 @@ def test_a_file_saved_on_windows_still_compiles(thalweg, tmp_path):
 
 def test_a_cluster_is_reached_by_its_address(thalweg):
     distributed = pytest.importorskip("distributed")
-    options = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": None, "silence_logs": 50}
+    options = {
+        "host": "127.0.0.1",
+        "protocol": "tcp://",
+        "dashboard_address": "127.0.0.1:0",
+        "silence_logs": 50,
+    }
+    options["scheduler_kwargs"] = {"dashboard": False}
     with distributed.LocalCluster(n_workers=1, threads_per_worker=2, processes=False, **options) as cluster:
         run = thalweg(f"search fit.py --no-compile --target 1e-3 --scheduler {cluster.scheduler_address}")
     assert run.exit_code == 0 and "2 workers" in run.stdout

@@ -38,7 +38,7 @@ def test_without_the_library_the_cpu_works_and_a_device_says_what_to_install(
     forgetful("listing")
     monkeypatch.setitem(sys.modules, module, None)
     assert thalweg.search(bowl, BOX, seed=1).success
-    with pytest.raises(DeviceError, match=rf'pip install "thalweg\[{family}\]"'):
+    with pytest.raises(DeviceError, match=f"pip install {module}"):
         thalweg.search(bowl, BOX, device=family)
 
 

@@ -22,7 +22,12 @@ SHORT = {"seed": 2, "max_evaluations": 150, "compile": False}
 def client():
     distributed = pytest.importorskip("distributed")
     cluster = distributed.LocalCluster(
-        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None, silence_logs=50
+        n_workers=2,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        dashboard_address="127.0.0.1:0",
+        scheduler_kwargs={"dashboard": False},
+        silence_logs=50,
     )
     with cluster, distributed.Client(cluster, set_as_default=False) as client:
         yield client

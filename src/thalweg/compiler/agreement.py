@@ -15,6 +15,12 @@ def agrees(compiled: ArrayLike, reference: ArrayLike, dtype: DTypeLike, scale: f
     `scale` is a typical size of the cost elsewhere. Near a minimum of zero the cost is all cancellation,
     and its error follows that size, not its own.
     """
+    if isinstance(compiled, float) and isinstance(
+        reference, float
+    ):  # The usual case, spared NumPy's overhead.
+        error, size = abs(float(compiled) - float(reference)), abs(float(reference))
+        if error == 0 or error < RELATIVE_TOLERANCE["float64"] * size:
+            return True
     name = np.dtype(dtype).name
     with np.errstate(all="ignore"):
         ours = np.asarray(compiled, dtype=np.float64)

@@ -18,7 +18,7 @@ MAX_BYTES = 2**28  # Of data, in all. The latest cost is kept whatever its size.
 Outcome = TypeVar("Outcome")
 
 
-@dataclass
+@dataclass(repr=False)
 class Entry(Generic[Outcome]):
     has_arguments: Check
     guards: Guards

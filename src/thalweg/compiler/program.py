@@ -23,7 +23,7 @@ from thalweg.compiler.llvm.target import Target, host
 from thalweg.compiler.tracing import Signature, Traced, trace
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Native:
     """A function with this C signature, where W is `lanes` and D is the number of variables:
 
@@ -124,14 +124,16 @@ class Program:
         with np.errstate(all="ignore"):
             return np.array([node.value for node in kernel.constants], self.dtype)
 
-    def native(self, *, lanes: bool, gradient: bool, target: Target | None = None) -> Native:
+    def native(
+        self, *, lanes: bool, gradient: bool, plenty: bool = False, target: Target | None = None
+    ) -> Native:
         """With `lanes`, a function of one point in each vector lane; otherwise of one point."""
-        key, compiled = (lanes, gradient, target), self._compiled
+        key, compiled = (lanes, gradient, plenty and lanes, target), self._compiled
         with compiled.lock:
             if key not in self._natives:
                 kernel, target = self.kernel(gradient=gradient), target or host()
                 if key not in compiled.code:
-                    width = jit.lane_count(compiled.value, target) if lanes else 1
+                    width = jit.lane_count(compiled.value, target, plenty) if lanes else 1
                     text, scratch_bytes = jit.render(kernel, target, width)
                     compiled.code[key] = jit.assemble(text, target), width, scratch_bytes
                 code, width, scratch_bytes = compiled.code[key]

@@ -38,7 +38,7 @@ class Signature(NamedTuple):
     vector: bool
 
 
-@dataclass
+@dataclass(repr=False)
 class Traced:
     graph: Graph
     point: Buffer

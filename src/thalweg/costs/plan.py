@@ -59,7 +59,7 @@ class Plan:
     # The rest isn't saved. Predicted seconds for one point, and for a usual request of one problem:
     _point_seconds: float = field(default=1e-6, compare=False)
     _request_seconds: float = field(default=1e-6, compare=False)
-    _workload: Any = field(default=None, compare=False)  # For calibration.
+    _workload: Any = field(default=None, compare=False)  # What was planned for.
 
     def _summary(self) -> str:
         place = f"{self.device} ({self.device_name})" if self.device_name else self.device

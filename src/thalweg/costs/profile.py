@@ -1,11 +1,11 @@
 """The models of a machine: measured by `thalweg calibrate`, or built in."""
 
-import hashlib
 import json
 import os
 import platform
 import sys
 import warnings
+import zlib
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -69,7 +69,7 @@ def profile_path() -> Path:
     import platformdirs
 
     folder = os.environ.get("THALWEG_CACHE_DIR") or platformdirs.user_cache_dir("thalweg")
-    return Path(folder, f"profile-{hashlib.sha256(this_machine().encode()).hexdigest()[:12]}.json")
+    return Path(folder, f"profile-{zlib.crc32(this_machine().encode()):08x}.json")
 
 
 def save_profile(profile: Profile, path: StrPath) -> None:

@@ -36,10 +36,13 @@ class Space:
 
 
 class MachineCode:
-    """Programs as the engine calls them. Each form is compiled when a request first needs it."""
+    """Programs as the engine calls them. Each form is compiled when a request first needs it.
 
-    def __init__(self, programs: Programs, size: int, threads: int = 1) -> None:
-        self.programs, self.size = programs, size
+    `plenty` says that most requests for costs have many points.
+    """
+
+    def __init__(self, programs: Programs, size: int, threads: int = 1, plenty: bool = False) -> None:
+        self.programs, self.size, self.plenty = programs, size, plenty
         self.spaces = [Space() for _ in range(threads)]
         self._forms: dict[tuple[int, bool], tuple[Native, ctypes.Array[ctypes.c_int64]]] = {}
 
@@ -48,7 +51,7 @@ class MachineCode:
         if (kind, lone) not in self._forms:
             program, gradient = self.programs.serving(kind)
             assert program is not None
-            native = program.native(lanes=not lone, gradient=gradient)
+            native = program.native(lanes=not lone, gradient=gradient, plenty=self.plenty and not gradient)
             outputs = program.outputs if kind == ASK_CONSTRAINTS else 1
             for space in self.spaces:
                 space.fit((2 * self.size + outputs) * native.lanes * 8, native.scratch_bytes)

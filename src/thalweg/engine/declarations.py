@@ -15,9 +15,13 @@ SOURCES = Path(__file__).parent / "c"
 
 @cache
 def _typedefs() -> dict[str, str]:
-    text = "".join(path.read_text(encoding="utf-8") for path in SOURCES.rglob("*.[ch]"))
-    found = re.findall(r"\ntypedef (?:struct|enum) \{(.*?)\n\} (\w+);", text, re.DOTALL)
-    return {name: re.sub(r"//.*", "", body) for body, name in found}
+    text = b"".join(path.read_bytes() for path in SOURCES.rglob("*.[ch]")).decode()
+    found = re.findall(r"\ntypedef (?:struct|enum) \{(.*(?:\n[^}].*)*)\n\} (\w+);", text)
+    return {name: body for body, name in found}
+
+
+def _body(name: str) -> str:
+    return re.sub(r"//.*", "", _typedefs()[name])
 
 
 @cache
@@ -27,7 +31,7 @@ def c_type(name: str, real: np.dtype, narrow: bool = False) -> np.dtype:
     plain = {"whole": "i8", "offset": "i8", "bits64": "u8", "bits32": "u4", "wide": wide, "real": real}
     if name in plain:
         return np.dtype(plain[name])  # type: ignore[call-overload]
-    fields = re.findall(r"(\w+) (\w+)(?:\[(\d+)\])?;", _typedefs()[name])
+    fields = re.findall(r"(\w+) (\w+)(?:\[(\d+)\])?;", _body(name))
     return np.dtype(
         [(field, c_type(kind, real, narrow), (int(n),) if n else ()) for kind, field, n in fields], align=True
     )
@@ -37,6 +41,6 @@ def c_type(name: str, real: np.dtype, narrow: bool = False) -> np.dtype:
 def c_enum(name: str) -> dict[str, int]:
     """The members of a C enum of the engine."""
     members, value = {}, -1
-    for member, given in re.findall(r"(\w+)(?: = (\d+))?", _typedefs()[name]):
+    for member, given in re.findall(r"(\w+)(?: = (\d+))?", _body(name)):
         members[member] = value = int(given) if given else value + 1
     return members

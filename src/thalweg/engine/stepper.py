@@ -7,6 +7,7 @@ pointers, so they may be copied to a device or to another process.
 import ctypes
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -75,10 +76,15 @@ def aligned_zeros(size: int) -> np.ndarray:
     return memory[start : start + size]
 
 
-class Place(NamedTuple):
+@dataclass(eq=False, repr=False)
+class Place:
     offset: int
     dtype: np.dtype
     shape: tuple[int, ...]
+
+    @cached_property
+    def strides(self) -> tuple[int, ...]:
+        return tuple(self.dtype.itemsize * math.prod(self.shape[k + 1 :]) for k in range(len(self.shape)))
 
 
 class Stepper:
@@ -141,7 +147,7 @@ class Records:
 
     def __post_init__(self) -> None:
         self.count = len(self.memory)
-        self.state = self._view(Place(0, self.stepper.state_type, ()))
+        self.state = np.ndarray(self.count, self.stepper.state_type, self.memory, 0, self.memory.shape[1:])
         self.ledger = self.state["ledger"]
 
     @classmethod
@@ -155,8 +161,5 @@ class Records:
         return self._view(self.stepper.arrays[path])
 
     def _view(self, place: Place) -> np.ndarray:
-        strides = [place.dtype.itemsize]
-        for length in reversed(place.shape):
-            strides.insert(0, strides[0] * length)
-        strides[0] = self.stepper.record_bytes
-        return np.ndarray((self.count, *place.shape), place.dtype, self.memory.data, place.offset, strides)
+        strides = (self.stepper.record_bytes, *place.strides)
+        return np.ndarray((self.count, *place.shape), place.dtype, self.memory, place.offset, strides)

@@ -9,6 +9,7 @@ import numpy as np
 from thalweg.compiler.agreement import agrees
 from thalweg.compiler.errors import CompileError
 from thalweg.compiler.program import Program, build_program
+from thalweg.costs.plan import Plan
 from thalweg.devices.cpu import MachineCode
 from thalweg.devices.runner import Programs
 from thalweg.engine.host import ASK_CONSTRAINTS, ASK_COST, Block
@@ -16,6 +17,7 @@ from thalweg.objectives.cost import Cost
 from thalweg.objectives.python import PythonEvaluator
 
 CHECKED_POINTS = 2
+PLENTY_OF_POINTS = 128  # Empirical.
 _NAMES = {ASK_COST: "cost", ASK_CONSTRAINTS: "constraints"}
 
 
@@ -77,9 +79,10 @@ class Scales:
 class CompiledCost:
     """Evaluates with machine code where there is some, and with Python elsewhere."""
 
-    def __init__(self, cost: Cost, programs: Programs, threads: int, is_batch: bool, scales: Scales) -> None:
-        self.cost, self.is_batch = cost, is_batch
-        self.code = MachineCode(programs, cost.example.size, threads)
+    def __init__(self, cost: Cost, programs: Programs, plan: Plan, scales: Scales) -> None:
+        self.cost, self.is_batch = cost, plan.problems is not None
+        plenty = plan._workload.width * (plan.problems or 1) >= PLENTY_OF_POINTS
+        self.code = MachineCode(programs, cost.example.size, plan.threads, plenty)
         self.python = PythonEvaluator(cost)
         self._vetted: set[int] = set()
         self._scales = scales
@@ -148,8 +151,7 @@ class CompiledCost:
                 f"at x = {point}, Python raised {error!r} and the compiled {what} did not"
             ) from error
         reference, scale = values[0], getattr(self._scales, what)
-        is_same = kind == ASK_COST and compiled == reference
-        if not (is_same or np.all(agrees(compiled, reference, point.dtype, scale))):
+        if not agrees(compiled, reference, point.dtype, scale):
             raise Mismatch(f"at x = {point}, the compiled {what} gave {compiled} and Python gave {reference}")
         return reference
 

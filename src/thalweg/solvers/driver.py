@@ -40,7 +40,7 @@ def solve(solver: Solver, cost: Cost, options: RunOptions) -> Result:
     except Mismatch as mismatch:
         reason = f"{mismatch}."
     if options.compile is True or options.wants_device:
-        raise CompileError(f"The compiled code can't be used: {reason}")
+        raise CompileError(f"can't run as compiled code: {reason.rstrip('.')}")
     warn(f"Solving in Python, because {reason}")
     return run_type(Job(solver, cost, options, reason), checkpoint, began).finish()
 

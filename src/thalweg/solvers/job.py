@@ -1,5 +1,6 @@
 """A solve as it is placed on this machine: compiled or not, planned, and laid out for the engine."""
 
+import math
 import warnings
 from collections.abc import Hashable
 from typing import TYPE_CHECKING, Any
@@ -34,25 +35,38 @@ _steppers: dict[Hashable, Stepper] = {}  # Laying one out is a fifth of a small 
 
 
 def make_stepper(solver: Solver, cost: Cost, options: RunOptions, gradient: bool) -> Stepper:
+    solver.expect(gradient)
     no_limit = (
         options.max_evaluations is None and options.max_seconds is None and solver.max_iterations is None
     )
-    settings = solver.settings(gradient, options.problems is not None)
+    limit = solver.default_max_evaluations if no_limit else options.max_evaluations
+    dtype, is_batch, layout = cost.example.dtype, options.problems is not None, solver.layout_key()
+    key = (
+        layout,
+        gradient,
+        dtype,
+        is_batch,
+        cost.constraint_count,
+        limit,
+        solver.max_iterations,
+        solver.target,
+    )
+    if layout is not None and (stepper := _steppers.get(key)):
+        return stepper
+    settings = solver.settings(gradient, is_batch)
     settings["rules"] = rules(
         cost.example.size,
         constraints=cost.constraint_count,
-        max_evaluations=solver.default_max_evaluations if no_limit else options.max_evaluations,
+        max_evaluations=limit,
         max_iterations=solver.max_iterations,
         target=solver.target,
-        history_capacity=HISTORY_CAPACITY if options.problems is None else 0,
+        history_capacity=0 if is_batch else HISTORY_CAPACITY,
     )
-    if (layout := solver.layout_key()) is None:
-        return Stepper(solver.name, cost.example.dtype, settings)
-    key = (solver.name, layout, gradient, cost.example.dtype, *settings["rules"].values())
-    if (stepper := _steppers.get(key)) is None:
+    stepper = Stepper(solver.name, dtype, settings)
+    if layout is not None:
         if len(_steppers) >= KEPT_STEPPERS:
             _steppers.clear()
-        stepper = _steppers[key] = Stepper(solver.name, cost.example.dtype, settings)
+        _steppers[key] = stepper
     return stepper
 
 
@@ -117,7 +131,7 @@ class Job:
         if reason is not None:
             if must_compile:
                 needs = "compile=True" if self.options.compile is True else f'device="{self.options.device}"'
-                raise CompileError(f"{needs} needs a compiled cost, and this one runs as Python: {reason}")
+                raise CompileError(f"must be compiled for {needs}, but runs as Python: {reason.rstrip('.')}")
             return
         try:
             # A row of the batch is enough to learn whether it compiles, and at what cost.
@@ -196,9 +210,7 @@ class Chunk:
         if cost.batch:
             cost = cost.rows(row, records.count)
             programs = programs and compile_cost(cost)[0]
-        self.compiled = programs and CompiledCost(
-            cost, programs, plan.threads, plan.problems is not None, job.scales
-        )
+        self.compiled = programs and CompiledCost(cost, programs, plan, job.scales)
         self.runner: Runner
         if job.placement is not None or job.kernel is not None:
             from thalweg.objectives.on_device import device_runner
@@ -232,8 +244,9 @@ class Chunk:
         if self.compiled is None or self.job.kernel is not None:
             return None
         reference = None
-        rows = np.flatnonzero(np.isfinite(fun) & (self.records.ledger["evaluations"] > 0))
-        for row in rows[:: -(-len(rows) // CONFIRMED_PER_CHUNK) or 1].tolist():
+        evaluations = self.records.ledger["evaluations"].tolist()
+        rows = [row for row, count in enumerate(evaluations) if count and math.isfinite(fun[row])]
+        for row in rows[:: -(-len(rows) // CONFIRMED_PER_CHUNK) or 1]:
             reference = self.compiled.confirm(row, x[row], fun[row])
         return reference
 

@@ -48,12 +48,14 @@ class QuasiNewton(Solver):
 
     name = "minimize"
 
-    def settings(self, gradient: bool, batch: bool) -> Settings:
+    def expect(self, gradient: bool) -> None:
         size = self.starts.shape[1]
         self.width = 1 if gradient else size
         self.default_max_evaluations = 10_000 + size * (100 if gradient else 4000)
+
+    def settings(self, gradient: bool, batch: bool) -> Settings:
         lbfgs = lbfgs_settings(
-            size,
+            self.starts.shape[1],
             gradient=gradient,
             batch=batch,
             bounded=self.box is not None,
@@ -73,7 +75,7 @@ class QuasiNewton(Solver):
         ):
             return None
         box = self.box and tuple(ends.tobytes() for ends in self.box)
-        return size, box, self.history, self.dense, *self.overrides.items()
+        return self.name, size, box, self.history, self.dense, *self.overrides.items()
 
     def start(self, records: Records) -> None:
         first = records.first if len(self.starts) > 1 else 0

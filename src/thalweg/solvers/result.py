@@ -64,7 +64,7 @@ class Result:
         lines["plan"] = self.plan._summary()
         if self.seed is not None:
             lines["seed"] = str(self.seed)
-        return "\n".join(f"{name:>8}: " + text.replace("\n", "\n" + " " * 10) for name, text in lines.items())
+        return "\n".join(f"{name:>9}: " + text.replace("\n", "\n" + " " * 11) for name, text in lines.items())
 
     def _lone_lines(self) -> dict[str, str]:
         if isinstance(self.x, dict):
@@ -83,6 +83,8 @@ class Result:
             names = list(self.x) if isinstance(self.x, dict) else None
             ends = [str(names[i]) if names else f"x[{i}]" for i in np.flatnonzero(self.on_bound)]
             lines["on_bound"] = ", ".join(ends[:12]) + ", ..." * (len(ends) > 12)
+        if self.violation:
+            lines["violation"] = f"{self.violation:.3g}"
         return {**lines, "nfev": f"{self.nfev:,}", "nit": f"{self.nit:,}"}
 
     def _batch_lines(self) -> dict[str, str]:

@@ -17,6 +17,10 @@ class Solver(ABC):
     default_max_evaluations: int | None = None  # Applies when the user gave no limit at all.
     width: int = 1  # How many points a usual request has, for the planner.
 
+    def expect(self, gradient: bool) -> None:
+        """Called first, for a solver whose width and default limit depend on having exact gradients."""
+        return
+
     @abstractmethod
     def settings(self, gradient: bool, batch: bool) -> Settings:
         """The stepper's settings, but for its rules. `gradient` says whether it may ask for exact ones.
@@ -25,7 +29,7 @@ class Solver(ABC):
         """
 
     def layout_key(self) -> Hashable:
-        """Equal for solvers whose settings are equal and small, which then share a Stepper. None shares none."""
+        """Equal only for solvers with equal, small settings, which then share a Stepper. None shares none."""
         return None
 
     @abstractmethod

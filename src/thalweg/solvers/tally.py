@@ -33,7 +33,7 @@ def report(solver: Solver, records: Records) -> dict[str, Any]:
         "nfev": ledger["evaluations"].copy(),
         "nit": ledger["iterations"].copy(),
     }
-    if np.count_nonzero(fields["nfev"]) < records.count:
+    if not fields["nfev"].all():
         fields["x"][fields["nfev"] == 0] = fields["fun"][fields["nfev"] == 0] = math.nan
     solver.report(records, fields)
     return fields
@@ -55,7 +55,7 @@ def lone_result(solver: Solver, cost: Cost, plan: Plan, records: Records) -> Res
     fields.setdefault("message", SENTENCES[status])
     _shape_points(fields, cost, ())
 
-    count = records.ledger["history_count"][0]
+    count = records.ledger["history_count"].item()
     counts = records.array("rules.history_counts")[0, :count].T.copy()
     costs = records.array("rules.history_costs")[0, :count].T.copy()
     history = History(counts[0], costs[0], counts[1], costs[1])

@@ -39,6 +39,9 @@ class LbfgsB(QuasiNewton):
     insists_on_differences: bool = False
     gradients: int = 0
 
+    def expect(self, gradient: bool) -> None:
+        super().expect(gradient and not self.insists_on_differences)
+
     def settings(self, gradient: bool, batch: bool) -> Settings:
         return super().settings(gradient and not self.insists_on_differences, batch)
 

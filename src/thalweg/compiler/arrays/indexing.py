@@ -20,7 +20,7 @@ from thalweg.compiler.ir.nodes import Node
 from thalweg.compiler.ir.simplify import constant_difference
 
 
-@dataclass
+@dataclass(repr=False)
 class Scattered:
     """The elements of a storage at `offset + positions`."""
 

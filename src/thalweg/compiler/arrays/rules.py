@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Rule:
     function: Callable[..., Any]
     interpreted: bool  # It is run as a cost is, so that its branches are merged and its loops are rolled.

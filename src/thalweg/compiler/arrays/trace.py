@@ -22,7 +22,7 @@ ACTIVE: ContextVar[Trace] = ContextVar("trace")
 current = ACTIVE.get
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Poison:
     """Stands for a value that compiled code can't have. It does no harm unless it is read."""
 

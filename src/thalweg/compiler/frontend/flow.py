@@ -22,7 +22,7 @@ class Unreachable(Exception):
     """No point gets any further along this path."""
 
 
-@dataclass
+@dataclass(repr=False)
 class Outcome:
     selector: Node  # Tells this outcome from the others that it is merged with.
     path: Node
@@ -30,7 +30,7 @@ class Outcome:
     value: Any
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Target:
     """Where a jump lands."""
 
@@ -41,7 +41,7 @@ class Target:
     outcomes: list[Outcome] = field(default_factory=list)
 
 
-@dataclass
+@dataclass(repr=False)
 class Barrier:
     """A rolled loop or a `finally`, at whose end a jump waits. `record` has a slot for each target."""
 

@@ -23,7 +23,7 @@ MAX_ATTEMPTS = 3  # The first trips often differ from the rest, as when a total 
 Trip = Callable[[Index], None]
 
 
-@dataclass
+@dataclass(repr=False)
 class Stream:
     """Something to loop over."""
 

@@ -95,7 +95,7 @@ class Instance(Mutable):
             self.set(name, value)
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Closure:
     """A function that the cost defines, or a real one with its syntax tree."""
 
@@ -106,7 +106,7 @@ class Closure:
     keyword_defaults: dict[str, Any]
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Bound:
     """A callable with its first arguments: a method, or the result of `functools.partial`."""
 
@@ -115,7 +115,7 @@ class Bound:
     keywords: dict[str, Any]
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Method:
     """A method of an array or a container."""
 
@@ -123,7 +123,7 @@ class Method:
     name: str
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Sometimes:
     """The value of a variable that only some paths have set."""
 
@@ -161,7 +161,7 @@ class Choice:
     __eq__ = __ne__ = __bool__ = __hash__ = _refuse
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Record:
     """One of several objects of the caller's, chosen by an index that varies."""
 
@@ -170,7 +170,7 @@ class Record:
     columns: dict[str, Any]
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Settings:
     """What a `with` statement is given: the value of `Trace.strict` within it, and what it catches."""
 

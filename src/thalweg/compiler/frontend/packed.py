@@ -66,7 +66,7 @@ def frozen(value: Any) -> Any:
     return value
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Packed:
     """Items of one form. Each of its leaves has a column, of which the first `length` rows are in use."""
 

@@ -19,7 +19,7 @@ Arrays = dict[int, tuple[Known, Array]]  # By the id of a real array: what it is
 Changes = dict[Known, np.ndarray]
 
 
-@dataclass
+@dataclass(repr=False)
 class Call:
     function: Any
     args: tuple[Any, ...]

@@ -47,14 +47,14 @@ class _Replan(Exception):
     pass
 
 
-@dataclass
+@dataclass(repr=False)
 class _Growth:
     form: Form
     per_trip: int = 0  # At most.
     is_steady: bool = True  # Exactly.
 
 
-@dataclass
+@dataclass(repr=False)
 class _Plan:
     forms: dict[Slot, Form] = field(default_factory=dict)
     steps: dict[Slot, int | None] = field(default_factory=dict)  # Ints that are the index in disguise.

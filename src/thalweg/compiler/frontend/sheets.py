@@ -17,7 +17,7 @@ _UNSUPPORTED = (
 _REDUCTIONS = ("sum", "mean", "max", "min", "std", "var")
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Sheet:
     """No rule takes one, so whatever isn't in this file is refused. A part of a column has no `columns`."""
 

@@ -70,7 +70,7 @@ def is_same(a: Any, b: Any) -> bool:
     return False
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Leaf:
     """The form of a number, whose shape is None, or of an array."""
 
@@ -79,13 +79,13 @@ class Leaf:
     flavour: Flavour
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Nest:
     signature: Signature
     items: tuple[Any, ...]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Fixed:
     """The form of something that isn't numbers, and so must always be the same."""
 

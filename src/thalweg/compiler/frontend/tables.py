@@ -38,7 +38,7 @@ _REDUCTIONS = frozenset(("sum", "prod", "mean", "max", "min", "std", "var", "any
 _UNSUPPORTED = "indexes a pandas object in a way that can't be compiled; its .to_numpy() would compile"
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Indexer:
     """`table.iloc` and the like."""
 

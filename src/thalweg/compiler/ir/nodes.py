@@ -89,7 +89,7 @@ class Node:
         return self.op == "const" and self.value == number
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Buffer:
     """Flat memory. A "problem" buffer has one row of `size` for each problem, and indices are in the row."""
 
@@ -104,7 +104,7 @@ class Buffer:
     bounds: tuple[int, int] = (INT_MIN, INT_MAX)
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Store:
     """buffer[index] = value, or += if `accumulate`."""
 
@@ -114,7 +114,7 @@ class Store:
     accumulate: bool = False
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Carry:
     """A variable of a serial loop. At the end of a trip, all of them take their `next` at once."""
 
@@ -124,7 +124,7 @@ class Carry:
     result: Node
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Reduction:
     """`result` is `term` combined over all trips, in any fixed order, starting from `identity`."""
 
@@ -140,7 +140,7 @@ class Reduction:
         return lowest if self.op == "maximum" else highest
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Loop:
     """for index in range(count): body. `count` is at most `limit`, and may be zero or less.
 
@@ -163,7 +163,7 @@ class Loop:
 Statement = Node | Store | Loop
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Kernel:
     """Statements in order, with nothing dead. Every output and gradient element is stored."""
 

@@ -10,7 +10,7 @@ import numpy as np
 Pullback = Callable[..., Any]
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Operation:
     """One row.
 

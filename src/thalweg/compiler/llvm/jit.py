@@ -15,21 +15,23 @@ from thalweg.compiler.llvm.target import Target, link
 # Empirical. Two registers of points hide the latency of a chain of operations, but double LLVM's work.
 MAX_STATEMENTS_FOR_TWO_REGISTERS = 250
 MAX_SCRATCH_FOR_TWO_REGISTERS = 4096  # Elements for one point. Past this, cache misses are the cost.
-MAX_OPTIMISED_LINES = 5000  # LLVM's scheduling and allocation of registers are worse than linear.
+LANES_FOR_PLENTY = 16  # More still pays on narrow registers, where requests are long enough to fill them.
+MAX_OPTIMISED_LINES = 5000  # LLVM's allocation of registers is worse than linear.
 MAX_CACHED_MODULES = 256
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class MachineCode:
     address: int
     engine: llvm.ExecutionEngine  # Owns the memory.
 
 
-def lane_count(kernel: Kernel, target: Target) -> int:
-    """How many points to evaluate at once."""
+def lane_count(kernel: Kernel, target: Target, plenty: bool = False) -> int:
+    """How many points to evaluate at once. `plenty` says that requests have many."""
     is_small = len(walk(kernel.body)) <= MAX_STATEMENTS_FOR_TWO_REGISTERS
     is_small &= scratch_layout(kernel, lambda buffer: buffer.size)[1] <= MAX_SCRATCH_FOR_TWO_REGISTERS
-    return target.register_bytes // kernel.dtype.itemsize * (2 if is_small else 1)
+    lanes = target.register_bytes // kernel.dtype.itemsize
+    return min(max(2 * lanes, plenty * LANES_FOR_PLENTY), 4 * lanes) if is_small else lanes
 
 
 def render(kernel: Kernel, target: Target, lanes: int) -> tuple[str, int]:

@@ -130,7 +130,8 @@ def _exp(writer: Writer, target: Target, x: Value) -> Value:
     x = writer.select(
         vanishes, 0.0, writer.select(writer.binary("fcmp ogt", x, constants.highest), constants.highest, x)
     )
-    rounder = 1.5 * 2.0**constants.fraction_bits  # Adding this leaves a whole number in the last bits.
+    # Adding this leaves n, and the bias of two exponents, in the last bits.
+    rounder = 1.5 * 2.0**constants.fraction_bits + 2 * constants.bias
     shifted = fused(x, 1 / math.log(2), rounder)
     n = writer.binary("fsub", shifted, rounder)
     r = fused(n, -constants.ln2_low, fused(n, -constants.ln2_high, x))
@@ -143,11 +144,13 @@ def _exp(writer: Writer, target: Target, x: Value) -> Value:
         even = fused(even, square, term)
     for term in constants.series[1::2][-2::-1]:
         odd = fused(odd, square, term)
-    mantissa = writer.binary("fadd", fused(fused(odd, r, even), square, r), 1.0)
+    excess = fused(fused(odd, r, even), square, r)  # exp(r) - 1
     if target.has_scalef:
+        mantissa = writer.binary("fadd", excess, 1.0)
         result = _by_register(writer, target, [mantissa, n], lambda a, b: _scalef(writer, a, b))
     else:
-        result = _scale_in_two_steps(writer, constants, mantissa, shifted)
+        first, second = _two_powers(writer, constants, shifted)
+        result = writer.binary("fmul", fused(excess, first, first), second)
     return writer.select(vanishes, 0.0, result)
 
 
@@ -156,13 +159,11 @@ def _scalef(writer: Writer, mantissa: Value, n: Value) -> Value:
     return writer.call(name, n, mantissa, n, n, literal(-1, f"i{n.width}"), literal(4, "i32"))
 
 
-def _scale_in_two_steps(writer: Writer, constants: _ExpConstants, mantissa: Value, shifted: Value) -> Value:
-    """mantissa * 2^n, where 2^n alone may be beyond the range of reals. The last bits of `shifted` are n."""
-    both = writer.binary("add", writer.cast("bitcast", shifted, constants.integer), 2 * constants.bias)
+def _two_powers(writer: Writer, constants: _ExpConstants, shifted: Value) -> list[Value]:
+    """Powers of two whose product is 2^n, which alone may be beyond the range of reals."""
+    both = writer.cast("bitcast", shifted, constants.integer)
     half = writer.binary("lshr", both, 1)
-    for exponent in (half, writer.binary("sub", both, half)):
-        power = writer.cast(
-            "bitcast", writer.binary("shl", exponent, constants.fraction_bits), mantissa.element
-        )
-        mantissa = writer.binary("fmul", mantissa, power)
-    return mantissa
+    return [
+        writer.cast("bitcast", writer.binary("shl", exponent, constants.fraction_bits), shifted.element)
+        for exponent in (half, writer.binary("sub", both, half))
+    ]
