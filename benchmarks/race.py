@@ -82,7 +82,8 @@ def main(quick):
     theirs, solved = figures[:, 3:].mean(axis=0) / len(seeds)
     print(
         f"\nSolved {solved:.0%} of runs, and SciPy {theirs:.0%}. Median speed-up "
-        f"{np.median(gains[:, 0]):.1f}x on a first call, and {np.median(gains[:, 1]):.0f}x later (least {gains[:, 1].min():.1f}x)."
+        f"{np.median(gains[:, 0]):.1f}x on a first call, and {np.median(gains[:, 1]):.0f}x later "
+        f"(least {gains[:, 1].min():.1f}x)."
     )
     if not quick:
         draw(names, figures)
