@@ -49,14 +49,18 @@ def workloads(quick):
 
 def measure(call):
     plan = call().plan
-    repeats = 1 if plan.seconds > 1 else 5
-    tried = {n: best_seconds(partial(call, workers=n), repeats) for n in {1, plan.threads, usable_cores()}}
-    seconds = tried[plan.threads] if plan.device == "cpu" else best_seconds(call, repeats)
+    ways = {n: partial(call, workers=n) for n in {1, plan.threads, usable_cores()}}
+    if plan.device != "cpu":
+        ways[plan.device] = call
+    # In turns, so that a busy spell of the machine falls on every way alike.
+    rounds = [[best_seconds(way, 1) for way in ways.values()] for _ in range(1 if plan.seconds > 1 else 9)]
+    tried = dict(zip(ways, np.min(rounds, axis=0), strict=True))
+    seconds = tried[plan.threads if plan.device == "cpu" else plan.device]
     tracemalloc.start()
     call()
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    return plan, seconds, min(seconds, *tried.values()), peak
+    return plan, seconds, min(tried.values()), peak
 
 
 def main(quick):

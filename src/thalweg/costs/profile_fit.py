@@ -72,13 +72,16 @@ def _threads(profile: Profile, samples: list[Sample], mode: str) -> Coefficients
 
 
 def _memory(samples: list[Sample]) -> Coefficients:
-    """Raised until no measurement is above it: too low a prediction is the one that hurts."""
+    """The tightest model that no measurement is above: too low a prediction is the one that hurts."""
+    from scipy.optimize import linprog
+
     chosen = [s for s in samples if s.memory_bytes]
-    rows = np.array([memory_terms(s.work, s.chunk, s.threads) for s in chosen])
-    peaks = np.array([s.memory_bytes for s in chosen], float)
+    shares = np.array(
+        [np.divide(memory_terms(s.work, s.chunk, s.threads), s.memory_bytes or 1) for s in chosen]
+    )
     # Whatever the fit says, each of the arrays in the terms is allocated at least once.
-    coefficients = np.maximum(fit_relative(rows, peaks), 1)
-    return tuple((coefficients * max(1, np.max(peaks / (rows @ coefficients)))).tolist())
+    fit = linprog(shares.sum(axis=0), A_ub=-shares, b_ub=-np.ones(len(shares)), bounds=(1, None))
+    return tuple(fit.x.tolist())
 
 
 def fit_cpu(samples: list[Sample]) -> Profile:

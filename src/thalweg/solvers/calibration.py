@@ -11,6 +11,7 @@ import numpy as np
 
 from thalweg.costs.profile import DeviceModel, Profile, usable_cores
 from thalweg.costs.profile_fit import Sample, fit_cpu, fit_device
+from thalweg.costs.workload import METHODS
 from thalweg.devices.catalog import working_devices
 from thalweg.devices.device import DeviceInfo
 from thalweg.problem.options import RunOptions
@@ -47,6 +48,20 @@ def wave(x: np.ndarray, t: np.ndarray, y: np.ndarray) -> Any:
     return np.sum((x[0] * np.sin(5 * x[1] * t + x[2]) + np.log(1 + t * x[3] ** 2) - y) ** 2)
 
 
+def folded(x: np.ndarray, t: np.ndarray, y: np.ndarray) -> Any:
+    """Much arithmetic for each access to memory, which tells their times apart."""
+    u = x[0] * t + x[1]
+    for _ in range(6):
+        u = 0.1 * (u - x[2]) * (u + x[3]) * t + 0.1 * x[1]
+    return np.sum((u - y) ** 2)
+
+
+def running(x: np.ndarray, t: np.ndarray, y: np.ndarray) -> Any:
+    """And the reverse."""
+    totals = np.cumsum(x[0] * t + x[1]) / len(t)
+    return np.sum((x[2] * totals + x[3] * totals[::-1] - y) ** 2)
+
+
 class Probe(NamedTuple):
     fun: Callable[..., Any]
     size: int
@@ -56,7 +71,8 @@ class Probe(NamedTuple):
 PROBES = [
     *(Probe(valley, size) for size in (2, 6, 16, 48)),
     *(Probe(ripples, size) for size in (3, 10, 28)),
-    *(Probe(fun, 4, points) for fun in (cubic, ratio, decay, wave) for points in (40, 1500)),
+    *(Probe(fun, 4, points) for fun in (cubic, ratio, decay, wave) for points in (40, 800)),
+    *(Probe(fun, 4, 200) for fun in (folded, running)),
 ]
 
 
@@ -82,15 +98,13 @@ def _call(
     return call
 
 
-def _time(call: Callable[[], Result], repeats: int = 2) -> Sample:
-    times = []
-    for _ in range(repeats):
-        began = perf_counter()
-        result = call()
-        times.append(perf_counter() - began)
+def _time(call: Callable[[], Result]) -> Sample:
+    began = perf_counter()
+    result = call()
+    seconds = perf_counter() - began
     plan = result.plan
     work = plan._workload._replace(evaluations=float(np.mean(result.nfev)))
-    return Sample(work, plan.chunk, plan.threads, min(times))
+    return Sample(work, plan.chunk, plan.threads, seconds)
 
 
 def _peak_bytes(call: Callable[[], Result]) -> int:
@@ -102,31 +116,42 @@ def _peak_bytes(call: Callable[[], Result]) -> int:
         tracemalloc.stop()
 
 
-def _cpu_samples(probe: Probe, method: str, batch: bool, population: int) -> Iterator[Sample]:
-    """A small solve, which also compiles; and one scaled up from it, on one thread and on all."""
-    make = partial(_call, probe, method, device="cpu")
-    if method == "classic":
-        make = partial(make, population=population)
-    problems, evaluations = 8 if batch else None, 150 * max(4, probe.size)
-    small = _time(make(problems, evaluations, workers=1), 3)
-    yield small
+def _cpu_trials(
+    probe: Probe, method: str, batch: bool, population: int
+) -> Iterator[tuple[Callable[[], Result], Sample]]:
+    """A small solve; and one scaled up from it, on one thread and on all. Each comes with a first timing."""
+
+    def scaled(factor: int, workers: int = 1) -> Callable[[], Result]:
+        evaluations = 150 * max(4, probe.size) * (1 if batch else factor)
+        problems = factor * max(4, 64 // probe.size) if batch else None
+        options = {"population": population} if method == "classic" else {}
+        return _call(probe, method, problems, evaluations, device="cpu", workers=workers, **options)
+
+    scaled(1)()  # Compiles.
+    yield scaled(1), (sample := _time(scaled(1)))
     if method == "descent" and not batch:
         return  # It ends when it has converged, whatever its budget.
-    factor = min(max(2, int(2 * SAMPLE_SECONDS / small.seconds)), 200)
-    problems, evaluations = (8 * factor, evaluations) if batch else (None, evaluations * factor)
-    alone = make(problems, evaluations, workers=1)
-    yield _time(alone)._replace(memory_bytes=_peak_bytes(alone))
-    if usable_cores() > 1 and (batch or small.work.width >= 32):
-        yield _time(make(problems, evaluations, workers=usable_cores()))
+    factor = 1
+    while factor == 1 or (sample.seconds < SAMPLE_SECONDS and factor < 1000):
+        factor *= max(2, int(1.5 * SAMPLE_SECONDS / sample.seconds))
+        sample = _time(scaled(factor))
+    yield scaled(factor), sample._replace(memory_bytes=_peak_bytes(scaled(factor)))
+    if usable_cores() > 1 and (batch or sample.work.width >= 32):
+        yield (shared := scaled(factor, usable_cores())), _time(shared)
 
 
 def measure_cpu() -> Profile:
-    samples: list[Sample] = []
-    for number, probe in enumerate(PROBES):
-        for method in ("classic", "adaptive", "descent"):
-            for batch in (False, True):
-                samples += _cpu_samples(probe, method, batch, (32, 256, 64)[number % 3])
-    return fit_cpu(samples)
+    """Each solve is timed twice, seconds apart, so that a busy spell of the machine seldom spoils both."""
+    trials = [
+        trial
+        for number, probe in enumerate(PROBES)
+        for method in METHODS
+        for batch in (False, True)
+        for trial in _cpu_trials(probe, method, batch, (32, 256, 64)[number % 3])
+    ]
+    return fit_cpu(
+        [first._replace(seconds=min(first.seconds, _time(call).seconds)) for call, first in trials]
+    )
 
 
 def _measure_device(
@@ -145,7 +170,7 @@ def _measure_device(
     for scale in (4**power for power in range(9)):
         for evaluations in (100, 600):
             samples.append(
-                _time(make(4 * scale, evaluations) if mode == "batch" else make(None, evaluations * scale), 1)
+                _time(make(4 * scale, evaluations) if mode == "batch" else make(None, evaluations * scale))
             )
         if samples[-1].seconds > 0.05 and scale > 1:
             break

@@ -88,8 +88,20 @@ def scratch_layout(kernel: Kernel, size_of: Callable[[Buffer], int]) -> tuple[di
     return offsets, total
 
 
+# Times on vectors with glibc's libmvec, against exp; and for the square root, against a division.
+_WEIGHTS = {
+    "sqrt": 2,
+    **dict.fromkeys(("expm1", "log", "log2", "log10", "log1p", "cbrt", "sin", "cos", "tan", "cosh"), 1.3),
+    **dict.fromkeys(("asin", "acos", "atan", "atanh", "erf"), 2),
+    **dict.fromkeys(("sinh", "tanh", "asinh", "acosh", "atan2", "erfc"), 3),
+    "pow": 5,
+    **dict.fromkeys(("lgamma", "fmod", "nextafter"), 8),
+    "tgamma": 30,
+}
+
+
 def count_operations(kernel: Kernel) -> dict[str, float]:
-    """Operations per evaluation, by kind."""
+    """Operations per evaluation, by kind. A slow one counts as several."""
     counts = dict.fromkeys(("arithmetic", "divide", "transcendental", "memory"), 0.0)
 
     def visit(body: list[Statement], trips: float) -> None:
@@ -102,7 +114,7 @@ def count_operations(kernel: Kernel) -> dict[str, float]:
             elif isinstance(statement, Store) or statement.op == "load":
                 counts["memory"] += trips
             elif statement.op in OPERATIONS and statement.type != "int":
-                counts[OPERATIONS[statement.op].cost] += trips
+                counts[OPERATIONS[statement.op].cost] += trips * _WEIGHTS.get(statement.op, 1)
 
     visit(kernel.body, 1.0)
     return counts
