@@ -62,6 +62,11 @@ def running(x: np.ndarray, t: np.ndarray, y: np.ndarray) -> Any:
     return np.sum((x[2] * totals + x[3] * totals[::-1] - y) ** 2)
 
 
+def mixture(x: np.ndarray, t: np.ndarray, y: np.ndarray) -> Any:
+    """Ill-conditioned, as most fits are, so that a search spends its usual share on polishing."""
+    return np.sum((x[::2] @ np.exp(-np.outer(x[1::2], t)) - y) ** 2)
+
+
 class Probe(NamedTuple):
     fun: Callable[..., Any]
     size: int
@@ -73,6 +78,7 @@ PROBES = [
     *(Probe(ripples, size) for size in (3, 10, 28)),
     *(Probe(fun, 4, points) for fun in (cubic, ratio, decay, wave) for points in (40, 800)),
     *(Probe(fun, 4, 200) for fun in (folded, running)),
+    *(Probe(mixture, size, points) for size, points in ((4, 12), (6, 24), (8, 100), (12, 16))),
 ]
 
 
