@@ -21,7 +21,7 @@ from thalweg.solvers.result import Result
 from thalweg.solvers.search import prepare
 
 BUDGET_SECONDS = 25  # No build is begun that is expected to end after this.
-SAMPLE_SECONDS = 0.012  # Long beside the clock's noise, and short enough for hundreds of samples.
+SAMPLE_SECONDS = 0.008  # Long beside the clock's noise, and short enough for hundreds of samples.
 
 
 def valley(x: np.ndarray, *_: Any) -> Any:
@@ -152,7 +152,8 @@ def measure_cpu() -> Profile:
         trial
         for number, probe in enumerate(PROBES)
         for method in METHODS
-        for batch in (False, True)
+        # Batches take the longest to time, and a device's build needs the time more.
+        for batch in ((False, True) if number % 2 else (False,))
         for trial in _cpu_trials(probe, method, batch, (32, 256, 64)[number % 3])
     ]
     return fit_cpu(
