@@ -107,7 +107,10 @@ def _parse(document: dict[str, Any], is_measured_here: bool) -> Profile:
 
 @cache
 def built_in_profile() -> Profile:
-    """It has no devices: their speeds differ too much for a guess to be worth seconds of building."""
+    """The mean of five calibrations on two Zen 5 cores, and for memory the most, plus 3%.
+
+    It has no devices: their speeds differ too much for a guess to be worth seconds of building.
+    """
     return _parse(json.loads(BUILT_IN.read_bytes()), False)
 
 
