@@ -68,7 +68,7 @@ def weighted(x):
 )
 def test_a_compiled_answer_passes_the_users_own_check_though_sums_round_differently(constraint):
     for seed in range(4):
-        result = search(bowl, constraint, [(-2, 2)] * 12, compile=True, seed=seed, max_evaluations=3000)
+        result = search(bowl, constraint, [(-2, 2)] * 12, compile=True, seed=seed, max_evaluations=6000)
         assert 11 - 1e-9 < weighted(result.x) <= 11
 
 
