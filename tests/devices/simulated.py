@@ -85,7 +85,9 @@ def kernels(device):
     assert thalweg.minimize(bowl, [3, 4]).fun < 1e-10
     samples = np.column_stack([np.arange(20.0), np.ones(20)])
     data = np.array((20, samples), [("count", np.int64), ("samples", float, samples.shape)])
-    peak = thalweg.Kernel(ROOT / "examples/peak_fit.cl", data=data, local_work_size=8, local_data_size=64)
+    # Oclgrind takes a flexible array to be empty. With a length, it checks the indices.
+    source = (ROOT / "examples/peak_fit.cl").read_text().replace("samples[];", "samples[20];")
+    peak = thalweg.Kernel(source=source, data=data, local_work_size=8, local_data_size=64)
     assert thalweg.search(peak, [(0.1, 2)] * 4, seed=1, max_evaluations=100).nfev == 100
 
 

@@ -13,7 +13,7 @@ import pytest
 import thalweg
 from benchmarks.common import SHARED, corpus
 from tests.devices import costs
-from tests.devices.support import evaluate, source_in_form
+from tests.devices.support import evaluate, output_of, python, source_in_form
 from thalweg.compiler.ir.operations import OPERATIONS
 from thalweg.compiler.program import build_program
 
@@ -49,6 +49,24 @@ def test_special_values_keep_their_meaning(device):
     points = np.array([[0, -4.5], [-1, 1], [1, math.nan], [math.inf, 2], [0.9, 7]])
     values = evaluate(device, build_program(cost, np.ones(2)), points)[0]
     np.testing.assert_allclose(values, [cost(x) for x in points], rtol=1e-14)
+
+
+def check_a_sum_that_subtracts(device):
+    grid = np.linspace(-1, 1, 29)
+
+    def cost(x):
+        shifted = grid - x[3]
+        return np.sum((x[0] + x[1] * (x[2] * shifted + np.hypot(shifted, x[4])) - grid**2) ** 2)
+
+    check_with_gradient(device, cost, 5)
+
+
+def test_a_sum_that_subtracts_survives_the_drivers_vectoriser(opencl, tmp_path):
+    check = (
+        "import numpy; from thalweg.devices import catalog; from tests.devices import test_renderer; "
+        "test_renderer.check_a_sum_that_subtracts(catalog.open_device('opencl', numpy.dtype(float)))"
+    )
+    output_of(python("-c", check, CL_CONFIG_USE_VECTORIZER=True, THALWEG_CACHE_DIR=tmp_path))
 
 
 def test_products_are_not_contracted(device):

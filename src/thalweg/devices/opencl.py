@@ -29,13 +29,16 @@ def _driver_settings() -> Iterator[None]:
     private = tempfile.mkdtemp(prefix="thalweg-")
     atexit.register(shutil.rmtree, private, ignore_errors=True)
     settings = {"POCL_CACHE_DIR": private}
+    settings["PYOPENCL_NO_CACHE"] = "1"  # With its own cache, PyOpenCL can't launch from a read-only home.
     # Intel's wheel puts its driver where no loader looks.
     if (intel := Path(sys.prefix, "lib", "libintelocl.so")).exists():
         settings["OCL_ICD_FILENAMES"] = str(intel)
     added = {name: value for name, value in settings.items() if name not in os.environ}
     os.environ.update(added)
-    # This one is read at each launch. Without it PoCL compiles a kernel again for every size of launch.
+    # These two are read later, so they stay. Without the first, PoCL builds again for every size of launch.
     os.environ.setdefault("POCL_WORK_GROUP_SPECIALIZATION", "0")
+    # With AVX-512, Intel's vectoriser (2026.2) miscompiles some subtracting sums.
+    os.environ.setdefault("CL_CONFIG_USE_VECTORIZER", "False")
     try:
         yield
     finally:
@@ -44,12 +47,12 @@ def _driver_settings() -> Iterator[None]:
 
 
 def find() -> list["OpenCLDevice"]:
-    try:
-        import pyopencl as cl
-    except ImportError as error:
-        raise DeviceError(f"PyOpenCL can't be imported ({error}).") from None
     handles = []
     with _driver_settings():
+        try:
+            import pyopencl as cl
+        except ImportError as error:
+            raise DeviceError(f"PyOpenCL can't be imported ({error}).") from None
         try:
             platforms = cl.get_platforms()
         except cl.Error:
@@ -83,7 +86,8 @@ class OpenCLDevice(Device):
         rounds = handle.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT
         self._options = ["-cl-fp32-correctly-rounded-divide-sqrt"] if rounds else []
         versions = (handle.platform.version, handle.version, handle.driver_version)
-        options = (self._options, os.environ.get("PYOPENCL_BUILD_OPTIONS"))
+        settings = ("PYOPENCL_BUILD_OPTIONS", "CL_CONFIG_USE_VECTORIZER")
+        options = (self._options, *map(os.environ.get, settings))
         super().__init__(info, repr((info.name, versions, options, _processor(info))))
 
     @cached_property

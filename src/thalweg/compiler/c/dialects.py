@@ -27,6 +27,7 @@ class Dialect(NamedTuple):
     entry: str
     point_index: str
     keep_rolled: str = ""  # Goes before a loop, for a compiler that would unroll it at great expense.
+    keep_scalar: str = ""  # Likewise, for one whose vectoriser gets some sums wrong.
 
 
 DIALECTS = {
@@ -62,6 +63,7 @@ DIALECTS = {
         ),
         entry="__kernel void",
         point_index="get_global_id(0); row < count; row += get_global_size(0)",
+        keep_scalar="#pragma clang loop vectorize(disable)",  # Intel's CPU driver, 2026.2, with AVX-512.
     ),
     "cuda": Dialect(
         title="CUDA",

@@ -107,6 +107,8 @@ class LaneForm:
         )
         if self.dialect.keep_rolled and not is_simple:
             self.line(self.dialect.keep_rolled)
+        if self.dialect.keep_scalar:
+            self.line(self.dialect.keep_scalar)
         return self.block(heading, trips)
 
     def fresh(self, letter: str) -> str:
