@@ -66,7 +66,17 @@ def _advance_function(name: str, dtype: np.dtype, settings_bytes: int, state_byt
 
 @cache
 def _host_struct() -> Any:
-    return np.ctypeslib.as_ctypes_type(c_type("Host", np.dtype(float)))
+    return _as_ctypes(c_type("Host", np.dtype(float)))
+
+
+def _as_ctypes(dtype: np.dtype) -> Any:
+    """NumPy's own conversion packs its structs, which Python 3.14 deprecates."""
+    if dtype.shape:
+        return _as_ctypes(dtype.base) * dtype.shape[0]
+    if dtype.names is None:
+        return np.ctypeslib.as_ctypes_type(dtype)
+    fields = [(name, _as_ctypes(dtype[name])) for name in dtype.names]
+    return type("Struct", (ctypes.Structure,), {"_fields_": fields})
 
 
 @dataclass(slots=True)
