@@ -39,6 +39,8 @@ def cost(p, scale=2):
             total += v
     return total + y.sum()
 """,
+    "cost = lambda x: sum(v * v for v in x.copy()) + sum(v for v in np.abs(x[:-1]).copy()) + x.sum()",
+    "cost = lambda x: np.outer(x, x)[1:, ::2].sum() + x[::-1] @ x + np.outer(x, x)[:, -1][-2:].sum() ** -2",
 ]
 
 

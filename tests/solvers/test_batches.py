@@ -64,7 +64,7 @@ def test_an_exception_ends_the_call_and_keeps_what_was_solved(solve):
 
 
 def test_an_error_in_one_compiled_problem_is_raised(solve):
-    with pytest.raises(ValueError, match=r"domain|positive"):
+    with pytest.raises(ValueError, match=r"domain|positive|nonnegative"):
         solve(lambda x, a: math.sqrt(a) * np.sum(x**2), batch=(np.array([1.0, 2, 3, -1, 5]),), compile=True)
 
 

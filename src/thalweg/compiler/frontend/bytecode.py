@@ -4,6 +4,7 @@ import bisect
 import dis
 import inspect
 import re
+import sys
 from types import CodeType
 from typing import Any, NamedTuple
 
@@ -41,6 +42,7 @@ def steps_of(code: CodeType) -> tuple[list[Step], list[int]]:
     """The steps, and the offset of each."""
     steps: list[Any] = []
     offsets, jumps = [], []
+    has_callee = False
     for instruction in dis.get_instructions(code):
         name, argument = instruction.opname.replace("_BORROW", ""), instruction.argval
         name = _SYNONYMS.get(name, re.sub(r"_(FOR|BACK)WARD_IF", "_IF", name))
@@ -48,13 +50,18 @@ def steps_of(code: CodeType) -> tuple[list[Step], list[int]]:
             argument = instruction.argrepr
         elif name == "KW_NAMES":
             argument = code.co_consts[instruction.arg or 0]
+        elif name == "LOAD_COMMON_CONSTANT" and instruction.argrepr == repr(argument):  # A literal.
+            name = "LOAD_CONST"
         parts = [] if name in _IDLE else [(name, argument)]
         if name.count("_FAST") == 2:  # Two instructions in one.
             parts = list(zip(re.findall(r"[A-Z]+_FAST", name), argument, strict=True))
         elif name == "RETURN_CONST":
             parts = [("LOAD_CONST", argument), ("RETURN_VALUE", None)]
+        elif (name, argument) == ("CALL", 0) and not has_callee and sys.version_info >= (3, 15):
+            parts.insert(0, ("GET_ITER", None))  # A generator expression is being given its iterable.
         elif instruction.opcode in dis.hasjrel:
             jumps.append(len(steps))
+        has_callee = name == "PUSH_NULL" or instruction.argrepr.endswith((" + NULL", " + NULL|self"))
         line = (instruction.positions and instruction.positions.lineno) or code.co_firstlineno
         steps += [Step(*part, line) for part in parts]
         offsets += [instruction.offset] * len(parts)

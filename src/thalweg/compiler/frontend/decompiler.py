@@ -45,6 +45,20 @@ def _function(code: CodeType) -> Any:
     return ast.FunctionDef(code.co_name, arguments, body, [], None)  # type: ignore[call-overload]
 
 
+def _constant(value: Any) -> Any:
+    if isinstance(value, CodeType):
+        return _function(value)
+    if isinstance(value, slice):
+        return ast.Slice(
+            *[None if v is None else _constant(v) for v in (value.start, value.stop, value.step)]
+        )
+    if isinstance(value, tuple) and any(isinstance(part, slice) for part in value):
+        return ast.Tuple(list(map(_constant, value)), _LOAD)
+    if isinstance(value, int) and value < 0:  # As it was written: that decides how a slice is compiled.
+        return ast.UnaryOp(ast.USub(), ast.Constant(-value))
+    return ast.Constant(value)
+
+
 def _returned(body: list[Any]) -> ast.expr:
     if isinstance(body[0], ast.If):
         return ast.IfExp(body[0].test, _returned(body[0].body), _returned(body[0].orelse or body[1:]))
@@ -81,7 +95,7 @@ class _Reader:
 
     def __init__(self, code: CodeType) -> None:
         self.steps = steps_of(code)[0]
-        self.at = 2 if code.co_flags & inspect.CO_GENERATOR else 0
+        self.at = 0
         self.stack: list[Any] = []
         self.keywords: tuple[str, ...] = ()
         self.loop_start = -1
@@ -115,6 +129,8 @@ class _Reader:
         if name == "SWAP":
             stack[-1], stack[-argument] = stack[-argument], stack[-1]
             return None
+        if name == "RETURN_GENERATOR":
+            return stack.append(None)  # The next step discards it.
         if name == "COPY":
             return stack[-argument]
         if name == "LOAD_FAST_AND_CLEAR":
@@ -133,7 +149,7 @@ class _Reader:
         if name in ("LOAD_FAST", "LOAD_GLOBAL", "LOAD_DEREF", "LOAD_CLOSURE"):
             return ast.Name(argument, _LOAD)
         if name == "LOAD_CONST":
-            return _function(argument) if isinstance(argument, CodeType) else ast.Constant(argument)
+            return _constant(argument)
         if name == "LOAD_ATTR":
             return ast.Attribute(self.stack.pop(), argument, _LOAD)
         if name in ("BUILD_TUPLE", "BUILD_LIST"):
