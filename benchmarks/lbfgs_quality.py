@@ -10,7 +10,7 @@ Both solvers get the same Python functions. SciPy runs at tight tolerances, and 
   SciPy's least_squares, kept within 1% of the point, lowers the cost by more than 1e-4 f + 1e-12 f0.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -62,13 +62,18 @@ def mgh_cases():
 
 
 def bounded_cases():
-    """Each box holds the start, and stops every second variable a fifth short of where SciPy takes it."""
-    cases = mgh_cases()
-    for case in cases:
+    """Each box holds the start, and stops every second variable some fifths of the way to SciPy's answer.
+
+    With one box for each problem, SciPy's mean count of evaluations moves by a fifth between BLAS kernels.
+    """
+    cases = []
+    for case in mgh_cases():
         way = run_scipy(case, True, TIGHT).x - case.start
         way[np.abs(way) < 1e-6] = 1
-        reach = np.where(np.arange(len(way)) % 2, 2, 0.8)
-        case.bounds = np.sort([case.start - way / 2, case.start + reach * way], axis=0).T
+        for share in (0.2, 0.4, 0.6, 0.8):
+            reach = np.where(np.arange(len(way)) % 2, 2, share)
+            bounds = np.sort([case.start - way / 2, case.start + reach * way], axis=0).T
+            cases.append(replace(case, name=f"{case.name} to {share}", bounds=bounds))
     return cases
 
 
