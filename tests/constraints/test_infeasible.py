@@ -1,7 +1,6 @@
 """Runs in which nothing is feasible, or nothing yet."""
 
 import _thread
-import signal
 import threading
 
 import numpy as np
@@ -115,10 +114,7 @@ def test_a_callback_stops_a_run_that_has_nothing_feasible(compile):
     assert_nothing_feasible(result, Status.STOPPED)
 
 
-def test_ctrl_c_stops_a_run_that_has_nothing_feasible(compile, request):
-    # A shell's background job starts with Ctrl-C ignored.
-    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
-    request.addfinalizer(lambda: signal.signal(signal.SIGINT, handler))
+def test_ctrl_c_stops_a_run_that_has_nothing_feasible(compile):
     timer = threading.Timer(0.1, _thread.interrupt_main)
 
     def start_timer(result):
