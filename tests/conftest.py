@@ -6,5 +6,5 @@ import tempfile
 _cache = tempfile.TemporaryDirectory(prefix="thalweg-tests-")
 os.environ["THALWEG_CACHE_DIR"] = _cache.name
 
-# A shell starts a background job with Ctrl-C ignored. Our tests of it, and their child processes, need it heard.
+# A shell starts a background job with Ctrl-C ignored. Tests and their child processes must hear it.
 signal.signal(signal.SIGINT, signal.default_int_handler)
