@@ -131,14 +131,30 @@ def test_badly_scaled_fits_reach_their_certified_values(name, compile):
     assert_allclose(result.x, problem.certified, rtol=1e-4)
 
 
+def test_probes_take_no_differences_in_pinned_variables():
+    points = []
+
+    def cost(x):
+        points.append(x)
+        return np.arange(1, 5) @ (x[:4] - 1) ** 2 + np.exp(x[4])
+
+    result = thalweg.minimize(cost, np.zeros(5), bounds=[(-2, 2)] * 4 + [(0, 1)], compile=False)
+    assert result.success
+    assert_allclose(result.x, [1, 1, 1, 1, 0], atol=1e-6)
+    assert result.jac[4] == pytest.approx(1, rel=1e-4)
+    # On a parabola, every trial of a line search that gets a gradient is accepted.
+    assert len({tuple(x[:4]) for x in points if x[4] > 0}) == 1 + result.nit
+
+
 @pytest.mark.slow
+@pytest.mark.parametrize("exact", [True, False])
 @pytest.mark.parametrize("suite", ["mgh_cases", "bounded_cases", "nist_cases"])
-def test_solves_as_many_as_scipy_with_no_false_success(suite):
+def test_solves_as_many_as_scipy_with_no_false_success(suite, exact):
     if suite == "nist_cases" and not nist.FOLDER.exists():
         pytest.skip("NIST's data is absent")
     solvers = {name: lbfgs_quality.SOLVERS[name] for name in ("SciPy, tight", "Thalweg")}
     with np.errstate(all="ignore"):
-        scores = lbfgs_quality.compare(getattr(lbfgs_quality, suite)(), True, solvers)
+        scores = lbfgs_quality.compare(getattr(lbfgs_quality, suite)(), exact, solvers)
     solved, _, false_successes, evaluations = scores["Thalweg"]
     assert evaluations <= 1.1
     assert solved >= scores["SciPy, tight"][0]

@@ -69,6 +69,14 @@ DEVICE_FN void differences_place(Team team, const DifferencesSettings *settings,
     for (int k = 0; k < 2; k++) costs[k] = places[k] == x ? (real)state->cost : NAN;
 }
 
+// Leaves out a variable that has been sampled before. It keeps its step and its bend, and its slope is given as 0.
+DEVICE_FN void differences_skip(Team team, const DifferencesSettings *settings, const Differences *state, whole i) {
+    for (int k = 0; k < 2; k++) {
+        ARRAY(real, settings->places)[2 * i + k] = ARRAY(real, state->point)[i];
+        ARRAY(real, settings->costs)[2 * i + k] = (real)state->cost;
+    }
+}
+
 // Moves forbidden samples: to the other side if that may be allowed, and otherwise closer.
 DEVICE_FN void differences_repair(Team team, const DifferencesSettings *settings, const Differences *state,
                                   VectorBox box, whole i) {
@@ -112,7 +120,7 @@ DEVICE_FN void differences_combine(Team team, const DifferencesSettings *setting
         // At the edge of a level floor, the wall on one side is no slope to follow.
         const bool on_floor = a * b < 0 && MIN(near, far) == 0;
         const wide rise = on_floor ? 0 : near / a;
-        wide bend = state->kind == DIFFERENCES_CORRECTED ? bends[i] : 0;
+        wide bend = state->kind == DIFFERENCES_CORRECTED || a == 0 ? bends[i] : 0;
         if (state->kind == DIFFERENCES_CENTRAL) {
             if (fabs(b) > 0 && !on_floor) bend = 2 * (rise - far / b) / (a - b);
             bends[i] = isfinite(bend) ? (real)bend : 0;

@@ -99,9 +99,12 @@ DEVICE_FN wide lbfgs_difference_step(Lbfgs run, whole i) {
 
 DEVICE_FN void lbfgs_place_samples(Lbfgs run) {
     LbfgsState *state = run.state;
+    const DifferencesSettings *settings = &run.settings->differences;
+    // Probes and scouts read only the free variables' slopes, unless one becomes the first step, off a saddle.
+    const bool free_only = state->resume == LBFGS_SCOUT_GRADIENT || (state->resume == LBFGS_PROBE_GRADIENT && state->iterations > 0);
     EACH(i, run.size) {
-        const wide step = lbfgs_difference_step(run, i);
-        differences_place(run.team, &run.settings->differences, &state->differences, run.box, i, step);
+        if (free_only && run.weights[i] == 0) differences_skip(run.team, settings, &state->differences, i);
+        else differences_place(run.team, settings, &state->differences, run.box, i, lbfgs_difference_step(run, i));
     }
     if (state->differences.kind != DIFFERENCES_CORRECTED) state->has_bends = state->differences.kind == DIFFERENCES_CENTRAL;
     state->phase = LBFGS_DIFFERENTIATE;
