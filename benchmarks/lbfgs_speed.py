@@ -132,10 +132,9 @@ def print_long_vectors(size, repeats):
 def print_growth(sizes):
     rows = []
     for size in sizes:
-        nanoseconds = [f"{ms * 1e6 / size:.1f}" for ms in milliseconds(run_thalweg, size, 1)]
-        rows.append([f"{size:,}", *nanoseconds, peak_vectors(run_thalweg, size)])
-    header = ["Variables", "ns a variable, whole call", "ns a variable, full history", "Memory, in vectors"]
-    print_table(header, rows)
+        whole_call, _ = milliseconds(run_thalweg, size, 1)
+        rows.append([f"{size:,}", f"{whole_call * 1e6 / size:.1f}", peak_vectors(run_thalweg, size)])
+    print_table(["Variables", "ns a variable, whole call", "Memory, in vectors"], rows)
 
 
 def main(quick):
