@@ -132,6 +132,7 @@ def print_long_vectors(size, repeats):
 def print_growth(sizes):
     rows = []
     for size in sizes:
+        # The short run's time is unused, but it is the warm-up: without it, the largest size reads slower.
         whole_call, _ = milliseconds(run_thalweg, size, 1)
         rows.append([f"{size:,}", f"{whole_call * 1e6 / size:.1f}", peak_vectors(run_thalweg, size)])
     print_table(["Variables", "ns a variable, whole call", "Memory, in vectors"], rows)
