@@ -50,7 +50,7 @@ def macros_of(stepper: Stepper, team_size: int) -> dict[str, int | str]:
 def advance_source(stepper: Stepper, code: Code) -> str:
     """The stepper's kernel. It is fused with the code's functions, if there are any."""
     # Leaving out the code for constraints saves much of a build.
-    unconstrained = {} if stepper.fields.get("handler", {}).get("active") else {"THALWEG_UNCONSTRAINED": ""}
+    unconstrained = {} if stepper.fields.get("handler", {}).get("active") else {"LEFT_OUT": 1}
     return assemble(
         f"steppers/{stepper.name}.h",
         *["device/serve.h"] * bool(code.text),

@@ -6,12 +6,7 @@
 #include "../core/ledger.h"
 #include "filter.h"
 
-// A device builds for one solve, and so can leave out what that doesn't need.
-#ifdef THALWEG_UNCONSTRAINED
-#define CONSTRAINED(settings) false
-#else
-#define CONSTRAINED(settings) ((settings)->active)
-#endif
+#define CONSTRAINED(settings) (BUILT(CONSTRAINTS) && (settings)->active)
 
 typedef enum {
     FOR_SAMPLE,      // A first population, spread over the box.

@@ -10,6 +10,7 @@
 #ifndef THALWEG_CORE_LEDGER_H
 #define THALWEG_CORE_LEDGER_H
 
+#include "features.h"
 #include "portable.h"
 
 typedef enum {

@@ -53,7 +53,7 @@ DEVICE_FN void polish_begin(Team team, const SearchSettings *s, SearchState *sta
         SYNC();
         if (LEADER) space_decode(team, &s->space, 0, ARRAY(real, s->centre), ARRAY(real, s->polish.sqp.points));
         sqp_start(team, &s->polish.sqp);
-    } else if (s->polish.lm.size > 0) {
+    } else if (BUILT(LM_POLISH) && s->polish.lm.size > 0) {
         SYNC();
         if (LEADER) polish_begin_lm(team, s);
     } else {
@@ -168,7 +168,7 @@ DEVICE_FN void polish_by_sqp(Team team, const SearchSettings *s, SearchState *st
 DEVICE_FN bool polish_step(Team team, const SearchSettings *s, SearchState *state) {
     const LocalOutcome *local = &state->local;
     Restart *restart = &state->restart;
-    if (state->by_lm) polish_by_lm(team, s, state);
+    if (BUILT(LM_POLISH) && state->by_lm) polish_by_lm(team, s, state);
     if (CONSTRAINED(&s->handler)) polish_by_sqp(team, s, state);
     else if (!state->by_lm) polish_by_lbfgs(team, s, state);
     state->polish_started = true;

@@ -11,7 +11,7 @@ DEVICE_FN void least_squares_descend(const Fit *fit, GLOBAL real *inverse) {
     state->iterations += lm->state->iterations - before;
     if (status == RUNNING) {
         state->request = lm_request(lm);
-    } else if (state->purpose != FIT_FOR_ANSWER) {
+    } else if (BUILT(GLOBAL_FIT) && state->purpose != FIT_FOR_ANSWER) {
         fit_end_descent(fit);
     } else {
         state->has_inverse = status == CONVERGED || status == STALLED || status == OUT_OF_ITERATIONS;
@@ -28,7 +28,7 @@ DEVICE_FN void least_squares_work(Team team, const LeastSquaresSettings *s, whol
     const whole answered = state->request.count;
     state->request.count = 0;
     while (state->request.count == 0 && state->phase != FIT_DONE) {
-        switch (state->phase) {
+        switch (BUILT(GLOBAL_FIT) ? state->phase : state->phase == FIT_DESCEND ? FIT_DESCEND : FIT_BEGIN) {
             case FIT_DESCEND: least_squares_descend(&fit, ARRAY(real, s->inverse)); break;
             case FIT_DRAW: fit_draw(&fit); break;
             case FIT_TAKE_DRAWS:
@@ -37,7 +37,7 @@ DEVICE_FN void least_squares_work(Team team, const LeastSquaresSettings *s, whol
                 break;
             case FIT_MIRROR: fit_mirror(&fit); break;
             default:
-                if (s->redraw.enabled) fit_begin_globally(&fit);
+                if (BUILT(GLOBAL_FIT) && s->redraw.enabled) fit_begin_globally(&fit);
                 else fit_descend(&fit, fit.lm.x, FIT_FOR_ANSWER);
         }
     }

@@ -9,6 +9,10 @@
 #define CMAES_REFRESH 2
 #define SHADE_REFRESH 8
 
+DEVICE_FN bool restart_runs(const Restart *restart, whole algorithm) {
+    return (algorithm == ALGORITHM_CLASSIC ? BUILT(CLASSIC) : BUILT(ADAPTIVE)) && restart->algorithm == algorithm;
+}
+
 DEVICE_FN void search_ask_driver(SearchState *state) {
     Request request = {ASK_DRIVER, 1, 0, 0, 0};
     ledger_ask(&state->ledger, request);
@@ -17,14 +21,15 @@ DEVICE_FN void search_ask_driver(SearchState *state) {
 // Rank the members, and learn from them where the next trials should go.
 DEVICE_FN whole search_learn(Team team, const SearchSettings *s, SearchState *state) {
     Restart *restart = &state->restart;
-    const bool shade = restart->algorithm == ALGORITHM_SHADE, cmaes = restart->algorithm == ALGORITHM_CMAES;
+    const bool shade = restart_runs(restart, ALGORITHM_SHADE), cmaes = restart_runs(restart, ALGORITHM_CMAES);
     if (shade || cmaes || restart->age == 0) population_rank(team, s, restart->count);
     if (cmaes && restart->age == 0) cmaes_begin(team, s, restart);
     else if (cmaes) cmaes_learn(team, s, restart);
     else if (shade && s->basis.size > 1) shade_learn_shape(team, s, restart);
     // A refresh takes some n^3 steps, so this holds its share of a trial's work to n^2.
     restart->unrefreshed += restart->count;
-    if (s->basis.size > 1 && restart->unrefreshed >= (cmaes ? CMAES_REFRESH : SHADE_REFRESH) * s->basis.size) {
+    const whole interval = (cmaes ? CMAES_REFRESH : SHADE_REFRESH) * s->basis.size;
+    if (BUILT(ADAPTIVE) && s->basis.size > 1 && restart->unrefreshed >= interval) {
         basis_refresh(team, &s->basis);
         restart->unrefreshed = 0;
     }
@@ -39,10 +44,10 @@ DEVICE_FN whole search_trial_count(const SearchSettings *s, const Restart *resta
 DEVICE_FN whole search_generate(Team team, const SearchSettings *s, SearchState *state) {
     const Restart *restart = &state->restart;
     if (restart->next == 0) state->key = random_key(s->seed, state->ledger.problem, state->ledger.iterations);
-    if (restart->algorithm == ALGORITHM_CLASSIC)
+    if (restart_runs(restart, ALGORITHM_CLASSIC))
         classic_generate(team, s, state, restart->next, search_trial_count(s, restart));
-    else if (restart->algorithm == ALGORITHM_SHADE) shade_generate(team, s, state);
-    else if (restart->algorithm == ALGORITHM_CMAES) cmaes_generate(team, s, state);
+    else if (restart_runs(restart, ALGORITHM_SHADE)) shade_generate(team, s, state);
+    else if (restart_runs(restart, ALGORITHM_CMAES)) cmaes_generate(team, s, state);
     else search_ask_driver(state);
     return SEARCH_SUBMIT;
 }
@@ -50,7 +55,7 @@ DEVICE_FN whole search_generate(Team team, const SearchSettings *s, SearchState 
 DEVICE_FN whole search_select(Team team, const SearchSettings *s, SearchState *state) {
     Restart *restart = &state->restart;
     const whole count = search_trial_count(s, restart);
-    if (restart->algorithm == ALGORITHM_SHADE) shade_learn(team, s, count);
+    if (restart_runs(restart, ALGORITHM_SHADE)) shade_learn(team, s, count);
     if (restart->algorithm == ALGORITHM_CMAES) population_replace(team, s, count);
     else population_select(team, s, restart->next, count);
     restart->best = population_best(team, s, restart->best, restart->next, count);

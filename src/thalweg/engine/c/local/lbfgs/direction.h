@@ -53,7 +53,7 @@ DEVICE_FN bool lbfgs_find_direction(Lbfgs run) {
     if (run.box.bounded) lbfgs_find_active_set(run, state->metric);
     if (state->active_set != state->test.active_set) state->test.current = false;
     const whole pairs = !settings->dense ? state->pairs : state->test.current ? state->test.probes : 0;
-    bool scaled = plain && state->active_set == 0 && lbfgs_two_passes(run);
+    bool scaled = BUILT(LONG_VECTORS) && plain && state->active_set == 0 && lbfgs_two_passes(run);
     if (!scaled) {
         if (!run.box.bounded) lbfgs_find_active_set(run, state->metric);
         lbfgs_downhill(run);

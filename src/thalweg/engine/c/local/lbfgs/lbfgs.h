@@ -146,8 +146,8 @@ DEVICE_FN void lbfgs_step(Team team, const LbfgsSettings *settings, LbfgsState *
             case LBFGS_BEGIN: lbfgs_begin(run); break;
             case LBFGS_FIRST_COST: lbfgs_first_cost(run); break;
             case LBFGS_FIRST_GRADIENT: lbfgs_first_gradient(run); break;
-            case LBFGS_PLACE_SAMPLES: lbfgs_place_samples(run); break;
-            case LBFGS_DIFFERENTIATE: lbfgs_continue_differences(run); break;
+            case LBFGS_PLACE_SAMPLES: if (BUILT(DIFFERENCES)) lbfgs_place_samples(run); break;
+            case LBFGS_DIFFERENTIATE: if (BUILT(DIFFERENCES)) lbfgs_continue_differences(run); break;
             case LBFGS_CHOOSE: lbfgs_choose(run); break;
             case LBFGS_TRY: lbfgs_try(run); break;
             case LBFGS_TRIAL_COST: lbfgs_trial_cost(run); break;

@@ -173,7 +173,9 @@ DEVICE_FN void lbfgs_remember(Lbfgs run) {
     state->newest = lbfgs_slot(run, -1);
     state->pairs = MIN(state->pairs + 1, state->depth);
     state->ungrammed++;
-    if (run.settings->dense) lbfgs_update_matrix(run, state->resume == LBFGS_CHOOSE ? state->metric : LBFGS_SCALED);
+    if (BUILT(DENSE_BFGS) && run.settings->dense) {
+        lbfgs_update_matrix(run, state->resume == LBFGS_CHOOSE ? state->metric : LBFGS_SCALED);
+    }
     state->phase = state->resume;
 }
 
