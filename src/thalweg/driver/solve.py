@@ -29,9 +29,11 @@ def solve(solver: Solver, cost: Cost, options: RunOptions, models: ModelPlan | N
         began -= checkpoint.seconds
     if models and (models.is_needed or not (checkpoint and checkpoint.is_of_population)):
         from thalweg.driver.study_run import StudyRun
+        from thalweg.methods.study import Study
 
         job = prepare_job(solver, cost, replace(options, max_evaluations=models.limit), models.reason)
-        return StudyRun(job, models.limit, checkpoint, began, SLICE_SECONDS).finish()
+        study = (models.study or Study)(job.solver, job.cost, models.limit)  # type: ignore[arg-type]
+        return StudyRun(job, study, checkpoint, began, SLICE_SECONDS).finish()
     job = prepare_job(solver, cost, options)
     if options.problems is not None:
         return BatchRun(job, checkpoint, began, SLICE_SECONDS).finish()

@@ -14,8 +14,7 @@ from thalweg.driver.run import SlicedRun
 from thalweg.driver.single_run import is_noise
 from thalweg.engine.host import ASK_COST
 from thalweg.evaluators.simulator import CallOutcome
-from thalweg.methods.search import SearchSolver
-from thalweg.methods.study import Study, Trial
+from thalweg.methods.trial_log import Trial, TrialLog
 from thalweg.results.result import Result
 from thalweg.status import Status
 
@@ -31,10 +30,9 @@ class StudyRun(SlicedRun):
     """Outcomes are learnt in the order asked, whenever they finish. So no clock bears on the result."""
 
     def __init__(
-        self, job: Job, limit: int, checkpoint: "Checkpoint | None", began: float, slice_seconds: float
+        self, job: Job, study: TrialLog, checkpoint: "Checkpoint | None", began: float, slice_seconds: float
     ) -> None:
-        assert isinstance(job.solver, SearchSolver)
-        self.study = Study(job.solver, job.cost, limit)
+        self.study = study
         if checkpoint is not None:
             checkpoint.attach(self.study)
         super().__init__(job, checkpoint, began, slice_seconds)
@@ -87,6 +85,7 @@ class StudyRun(SlicedRun):
             replace(self.plan, workers=self.pool.size),
             PooledCalls(self.job.cost, self.pool),
         )
+        self.study.workers = self.pool.size
         return max(int(BACKLOG * self.pool.size), 1)
 
     def _submit(self, number: int) -> None:

@@ -1,6 +1,7 @@
 """Which searches are made by models, and which by a population."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 from thalweg.engine.stepper import UNLIMITED
@@ -8,6 +9,7 @@ from thalweg.evaluators.cost import Cost
 from thalweg.evaluators.kernel import Kernel
 from thalweg.evaluators.simulator import Simulator
 from thalweg.methods.search import SearchSolver
+from thalweg.methods.trial_log import TrialLog
 from thalweg.problem.options import RunOptions
 from thalweg.problem.variables import Variables
 
@@ -20,6 +22,7 @@ class ModelPlan(NamedTuple):
     limit: int  # On evaluations.
     is_needed: bool  # Whether a population couldn't serve at all.
     reason: str  # Why the cost isn't compiled.
+    study: Callable[..., TrialLog] | None = None  # Made as a `Study` is, to run in its place.
 
 
 def plan_models(

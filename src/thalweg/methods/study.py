@@ -1,17 +1,17 @@
 """A search by models, with its trials: what to call next, what came of each call, and the verdict."""
 
 import math
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from thalweg.engine.host import ASK_CONSTRAINTS
 from thalweg.evaluators.cost import Cost
-from thalweg.evaluators.simulator import CallOutcome, Simulator, simulator_of
+from thalweg.evaluators.simulator import CallOutcome
 from thalweg.methods.search import SearchSolver
+from thalweg.methods.trial_log import Trial, TrialLog, history_of_trials
 from thalweg.planning.plan import Plan
-from thalweg.results.result import History, Result
+from thalweg.results.result import Result
 from thalweg.results.trials import Trials
 from thalweg.status import SENTENCES, SUCCESSES, Status
 from thalweg.surrogates.model_search import ModelSearch, SearchState
@@ -20,26 +20,13 @@ from thalweg.surrogates.space import UnitCube
 from thalweg.text import printable
 
 STATE_VERSION = 1  # A search whose stored state has another goes on from its trials alone.
-MAX_HISTORY = 512
 _LIMITS = (Status.OUT_OF_EVALUATIONS, Status.OUT_OF_TIME, Status.STALLED)
 
 
-@dataclass(eq=False)
-class Trial:
-    point: np.ndarray
-    outcome: CallOutcome | None = None  # Until its call has finished.
-    restart: int = 0
-    is_counted: bool = True  # Not so the call that shows that the cost has changed.
-
-
-class Study:
-    """Trials are numbered in the order asked. An outcome is recorded as it comes, and may be learnt later."""
-
+class Study(TrialLog):
     def __init__(self, solver: SearchSolver, cost: Cost, limit: int) -> None:
-        self.solver, self.cost, self.limit = solver, cost, limit
-        self.simulator: Simulator = simulator_of(cost.fun)
-        self.trials: list[Trial] = []
-        self.verdict = Status.RUNNING  # Once there is one, nothing more is asked for.
+        super().__init__(cost, limit)
+        self.solver = solver
         self._first = 0  # Earlier trials are of a cost that has since changed.
         self._region, self._space = solver.region(cost), UnitCube(solver.variables)
         limits, rows = self.simulator.limits, solver.constraints
@@ -54,10 +41,6 @@ class Study:
         repair = Repair(self._space, self._region.is_feasible, starts) if solver.constraints else None
         assert solver.seed is not None
         return ModelSearch(self._space, count, self.limit - self._first, solver.seed, starts, repair)
-
-    @property
-    def asked(self) -> int:
-        return sum(trial.is_counted for trial in self.trials)
 
     @property
     def unlearnt(self) -> list[int]:
@@ -79,9 +62,6 @@ class Study:
             return False
         may_run_out = self._space.count <= self.asked or self.solver.constraints is not None
         return not (may_run_out and self._search.rehearsal().ask() is None and self.ask() is None)
-
-    def record(self, number: int, outcome: CallOutcome) -> None:
-        self.trials[number].outcome = outcome
 
     def learn(self, number: int) -> None:
         """Give the models an outcome that has been recorded."""
@@ -171,7 +151,7 @@ class Study:
             violation=violation if len(self._limits) else None,
             seed=self.solver.seed,
             plan=plan,
-            history=_history(np.where(is_feasible, costs, math.nan), [trial.restart for trial in finished]),
+            history=history_of_trials(np.where(is_feasible, costs, math.nan), [t.restart for t in finished]),
             trials=trials,
         )
 
@@ -249,12 +229,3 @@ class Study:
                 self._search.samples.tell(index, trial.outcome.cost, self._excesses(trial))
         if study["state_version"] == STATE_VERSION:
             self._search.state = SearchState.loads(study["state"])
-
-
-def _history(costs: np.ndarray, restarts: list[int]) -> History:
-    """From each trial's cost, which is NaN unless it is feasible."""
-    restart = np.array(restarts, np.int64)
-    parts = np.split(costs, np.flatnonzero(np.diff(restart)) + 1)
-    within = np.concatenate([np.fmin.accumulate(part) for part in parts])
-    rows = np.linspace(0, len(costs) - 1, min(len(costs), MAX_HISTORY)).round().astype(np.int64)
-    return History(rows + 1, np.fmin.accumulate(costs)[rows], restart[rows], within[rows])

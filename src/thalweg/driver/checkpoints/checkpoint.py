@@ -25,7 +25,7 @@ from thalweg.problem.choice import as_stored
 from thalweg.storage import StrPath, damaged, remove_partial_files
 
 if TYPE_CHECKING:
-    from thalweg.methods.study import Study
+    from thalweg.methods.trial_log import TrialLog
 
 INTERVAL_SECONDS = 1.5  # With one more slice of work, still under two seconds.
 
@@ -153,7 +153,7 @@ class Checkpoint:
         self.evidence = Evidence(solver, cost)
         self._identity = identity_of(solver, cost, problems)
         self._stored: tuple[dict[str, Any], dict[str, np.ndarray]] | None = None
-        self._study: Study | None = None
+        self._study: TrialLog | None = None
         self.seconds = 0.0
         self.is_doubted = False  # Whether the cost may have changed, though not at the best point.
         if self.path.exists():
@@ -196,7 +196,7 @@ class Checkpoint:
         """Whether a file was read, and not one of a search by models."""
         return self._stored is not None and "study" not in self._stored[0]
 
-    def attach(self, study: "Study") -> None:
+    def attach(self, study: "TrialLog") -> None:
         """Fill a new study from the file, and save it from now on."""
         with self._refusing():
             if self.is_of_population:
