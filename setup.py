@@ -12,9 +12,12 @@ from setuptools.command.build_ext import build_ext
 SOURCES = "src/thalweg/engine/c"
 HEADERS = sorted(glob(f"{SOURCES}/**/*.h", recursive=True))
 DIFFEVO = "src/thalweg/compat/diffevocl"
+MATHS = "src/thalweg/compiler/backends/llvm/c"
 DTYPES = {"float64": [], "float32": ["-DTHALWEG_FLOAT32"]}
 INSTRUCTIONS = {"plain": []}
+MATHS_INSTRUCTIONS = {"neon": []}  # The compiler loads one of these on every Arm, and on x86-64 from AVX2 up.
 if platform.machine() == "x86_64":
+    MATHS_INSTRUCTIONS = {"avx2": ["-mavx2", "-mfma"], "avx512": ["-mavx512f", "-mavx512dq"]}
     INSTRUCTIONS = {
         "plain": ["-O2"],
         "avx2": ["-mavx2", "-mfma"],
@@ -55,6 +58,19 @@ variants = [
     if os.environ.get("THALWEG_BUILD", "") in f"{dtype}_{instructions}"
 ]
 
+vector_maths = [
+    Extension(
+        f"thalweg.compiler.backends.llvm._{dtype}_{instructions}",
+        [f"{MATHS}/maths.c"],
+        depends=sorted(glob(f"{MATHS}/*.h")),
+        extra_compile_args=FLAGS + DTYPES[dtype] + MATHS_INSTRUCTIONS[instructions],
+        libraries=["m"],
+        py_limited_api=True,
+    )
+    for dtype in DTYPES
+    for instructions in MATHS_INSTRUCTIONS
+]
+
 diffevo = Extension(
     "thalweg.compat.diffevocl.libdiffevo",
     sorted(glob(f"{DIFFEVO}/c/*.c")),
@@ -68,7 +84,7 @@ diffevo = Extension(
 )
 
 setup(
-    ext_modules=[*variants, diffevo],
+    ext_modules=[*variants, *vector_maths, diffevo],
     cmdclass={"build_ext": BuildVariants},
     options={"build_ext": {"parallel": os.cpu_count()}, "bdist_wheel": {"py_limited_api": "cp311"}},
 )

@@ -1,8 +1,6 @@
 """The generated code: special values, accuracy, other processors, float32 and batches."""
 
-import dataclasses
 import math
-import platform
 
 import numpy as np
 import pytest
@@ -13,11 +11,11 @@ from thalweg.compiler.backends.llvm.target import Target, host
 from thalweg.compiler.program import build_program
 
 SPECIAL = [0.0, -0.0, 1.0, -1.0, 0.5, -2.5, 3.0, 1e6, -800.0, 1e-310, 1e300, np.inf, -np.inf, np.nan]
-TARGETS = {"host": host(), "libm": dataclasses.replace(host(), vector_prefix="")}
-if platform.machine() == "x86_64":
-    TARGETS["sse2"] = Target("x86-64", "", 16, "_ZGVbN")
-    if host().register_bytes == 64:
-        TARGETS["avx2"] = Target("haswell", "", 32, "_ZGVdN")
+TARGETS = {"host": host()}
+if host().instructions != "neon":
+    TARGETS["sse2"] = Target("x86-64", "", "")
+if host().instructions == "avx512":
+    TARGETS["avx2"] = Target("haswell", "", "avx2")
 on_every_target = pytest.mark.parametrize("target", TARGETS.values(), ids=TARGETS)
 
 UNARY = [
@@ -67,7 +65,7 @@ def test_special_values_mean_what_they_do_in_numpy(target):
     )
     with np.errstate(all="ignore"):
         expected = [np.concatenate(every_function(point), dtype=float) for point in points]
-    # libmvec allows itself 4 ulp.
+    # Vector functions are allowed 4 ulp.
     assert_allclose(values, expected, rtol=1e-15, atol=1e-323)
 
 

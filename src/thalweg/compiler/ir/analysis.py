@@ -144,12 +144,13 @@ def scratch_layout(kernel: Procedure, size_of: Callable[[Buffer], int]) -> tuple
     return offsets, total
 
 
-# Times on vectors with glibc's libmvec, against exp; and for the square root, against a division.
+# Times on vectors, against exp; and for the square root, against a division.
 _WEIGHTS = {
     "sqrt": 2,
-    **dict.fromkeys(("expm1", "log", "log2", "log10", "log1p", "cbrt", "sin", "cos", "tan", "cosh"), 1.3),
-    **dict.fromkeys(("asin", "acos", "atan", "atanh", "erf"), 2),
-    **dict.fromkeys(("sinh", "tanh", "asinh", "acosh", "atan2", "erfc"), 3),
+    **dict.fromkeys(("expm1", "log", "log2", "log10", "log1p", "cbrt", "sin", "cos", "tan"), 1.3),
+    **dict.fromkeys(("asin", "acos", "sinh", "cosh", "tanh"), 1.3),
+    **dict.fromkeys(("atan", "atan2", "acosh", "atanh"), 2),
+    **dict.fromkeys(("asinh", "erf", "erfc"), 3),
     "pow": 5,
     **dict.fromkeys(("lgamma", "fmod", "nextafter"), 8),
     "tgamma": 30,

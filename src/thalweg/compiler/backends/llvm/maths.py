@@ -1,10 +1,11 @@
-"""Transcendental functions on vectors: libmvec where it has them, libm lane by lane, and our own exp."""
+"""Transcendental functions on vectors: exp in line, most others from c/maths.c, and the rest lane by lane."""
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
-from thalweg.compiler.backends.llvm.target import Target, link
+from thalweg.compiler.backends.llvm.target import Target, link, link_vector
 from thalweg.compiler.backends.llvm.writer import Value, Writer, literal
 
 
@@ -75,9 +76,9 @@ def call_maths(writer: Writer, target: Target, name: str, args: list[Value], *, 
         if inline_exp:
             return _exp(writer, target, first)
         return _outlined(writer, name, args, lambda inner, x: _exp(inner, target, x))
-    vector_symbol = f"{target.vector_prefix}{_lanes(target, first)}{'v' * len(args)}_{symbol}"
-    if target.vector_prefix and link(vector_symbol):
-        return _by_register(writer, target, args, lambda *parts: writer.call(vector_symbol, parts[0], *parts))
+    if vector_symbol := link_vector(name, first.element, target.instructions):
+        call = partial(writer.call, vector_symbol, convention=target.vector_convention)
+        return _by_register(writer, target, args, lambda *parts: call(parts[0], *parts))
     link(symbol)
     return _outlined(writer, name, args, lambda inner, *xs: _by_lane(inner, symbol, xs))
 
@@ -121,8 +122,8 @@ def _outlined(writer: Writer, name: str, args: list[Value], build: Callable[...,
 def _exp(writer: Writer, target: Target, x: Value) -> Value:
     """exp(x) = 2^n exp(r), with x = n ln 2 + r (Cody and Waite 1980), free of branches.
 
-    libmvec's turns scalar on underflow, which is most of a narrow peak. Lanes that underflow to zero are
-    computed from x = 0 here, as arithmetic that ends in subnormal numbers is slow on many processors.
+    Most of a narrow peak underflows. Lanes that underflow to zero are computed from x = 0, as arithmetic that
+    ends in subnormal numbers is slow on many processors.
     """
     constants = _EXP[x.element]
 

@@ -1,10 +1,10 @@
 """The processor that code is made for, and the maths libraries that it can call."""
 
 import ctypes
-import platform
 import sys
 from dataclasses import dataclass
 from functools import cache
+from importlib.util import find_spec
 
 import llvmlite.binding as llvm
 
@@ -13,12 +13,20 @@ import llvmlite.binding as llvm
 class Target:
     cpu: str
     features: str
-    register_bytes: int
-    vector_prefix: str  # Of the names of libmvec's functions for such registers; empty if there is none.
+    instructions: str  # The build of c/maths.c that it runs. There is none without a fused multiply-add.
+
+    @property
+    def register_bytes(self) -> int:
+        return {"avx512": 64, "avx2": 32}.get(self.instructions, 16)
 
     @property
     def has_scalef(self) -> bool:
-        return self.register_bytes == 64
+        return self.instructions == "avx512"
+
+    @property
+    def vector_convention(self) -> str:
+        """How that build is called. Windows's own convention would pass vectors through memory."""
+        return "ccc" if self.instructions == "neon" else "x86_64_sysvcc"
 
 
 @cache
@@ -26,31 +34,41 @@ def host() -> Target:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     cpu, features = llvm.get_host_cpu_name(), llvm.get_host_cpu_features()
-    if features.get("avx512dq"):
-        return Target(cpu, features.flatten(), 64, "_ZGVeN")
-    if features.get("avx2"):
-        return Target(cpu, features.flatten(), 32, "_ZGVdN")
-    prefixes = {"x86_64": "_ZGVbN", "aarch64": "_ZGVnN"}
-    return Target(cpu, features.flatten(), 16, prefixes.get(platform.machine(), ""))
+    if llvm.get_process_triple().startswith(("aarch64", "arm64")):
+        instructions = "neon"
+    elif features.get("avx512dq"):
+        instructions = "avx512"
+    else:
+        instructions = "avx2" if features.get("avx2") and features.get("fma") else ""
+    return Target(cpu, features.flatten(), instructions)
 
 
 @cache
-def _libraries() -> list[ctypes.CDLL]:
-    names = {"linux": ["libm.so.6", "libmvec.so.1"], "win32": ["ucrtbase"]}.get(sys.platform, [])
-    libraries = [] if sys.platform == "win32" else [ctypes.CDLL(None)]
-    for name in names:
-        try:
-            libraries.append(ctypes.CDLL(name))
-        except OSError:
-            continue  # Only glibc has these files, and only some of its ports have libmvec.
-    return libraries
+def _c_library() -> ctypes.CDLL:
+    return ctypes.CDLL("ucrtbase" if sys.platform == "win32" else None)
 
 
 @cache
-def link(name: str) -> bool:
-    """Make a function of the maths libraries known to LLVM. Returns whether there is one."""
-    for library in _libraries():
-        if hasattr(library, name):
-            llvm.add_symbol(name, ctypes.cast(getattr(library, name), ctypes.c_void_p).value)
-            return True
-    return False
+def _vector_library(variant: str) -> ctypes.CDLL:
+    spec = find_spec(f"{__package__}._{variant}")
+    if spec is None:
+        raise ImportError("Thalweg's vector maths isn't built. Install the package: pip install .")
+    return ctypes.CDLL(spec.origin)
+
+
+@cache
+def link(name: str) -> None:
+    """Make a function of the C library known to LLVM."""
+    llvm.add_symbol(name, ctypes.cast(getattr(_c_library(), name), ctypes.c_void_p).value)
+
+
+@cache
+def link_vector(name: str, element: str, instructions: str) -> str | None:
+    """Make a function of c/maths.c known to LLVM. Returns its symbol, if there is such a function."""
+    variant = f"{'float64' if element == 'double' else 'float32'}_{instructions}"
+    function = getattr(_vector_library(variant), f"thalweg_{name}", None) if instructions else None
+    if function is None:
+        return None
+    symbol = f"thalweg_{name}_{variant}"
+    llvm.add_symbol(symbol, ctypes.cast(function, ctypes.c_void_p).value)
+    return symbol

@@ -83,12 +83,15 @@ class Writer:
             f"{instruction} {value} to {value._replace(element=element).type}", element, value.width
         )
 
-    def call(self, name: str, like: Value | None, *args: Value, flags: str = "") -> Value:
+    def call(
+        self, name: str, like: Value | None, *args: Value, flags: str = "", convention: str = ""
+    ) -> Value:
         """Call a function whose result has the type of `like`, declaring it if it is new."""
         type = like.type if like else "void"
+        callee = f"{convention} {type} @{name}".lstrip()
         if name not in self.preamble:
-            self.preamble[name] = f"declare {type} @{name}({', '.join(arg.type for arg in args)}) nounwind"
-        call = f"call {flags}{type} @{name}({', '.join(map(str, args))})"
+            self.preamble[name] = f"declare {callee}({', '.join(arg.type for arg in args)}) nounwind"
+        call = f"call {flags}{callee}({', '.join(map(str, args))})"
         if like is None:
             self.lines.append(call)
             return args[0]
