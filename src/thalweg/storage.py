@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import platformdirs
+
 from thalweg.text import printable
 
 StrPath = str | os.PathLike[str]
@@ -16,8 +18,6 @@ MAX_DOCUMENT_BYTES = 2**31
 
 
 def cache_folder() -> Path:
-    import platformdirs
-
     return Path(os.environ.get("THALWEG_CACHE_DIR") or platformdirs.user_cache_dir("thalweg"))
 
 

@@ -133,7 +133,10 @@ class Job(NamedTuple):
 
     @property
     def pacing(self) -> Pacing:
-        return pacing(self.work, self.plan.threads)
+        is_lone = self.work.problems is None and self.work.width == 1 and not self.solver.wants_gram
+        return pacing(self.work, self.plan.threads)._replace(
+            descends=is_lone and self.plan.gradient == "exact"
+        )
 
     @property
     def device_errors(self) -> tuple[type[Exception], ...]:

@@ -54,7 +54,8 @@ class Repeat:
         """Made for the first repeat, as most runs have none."""
         cost, constraints, _ = self._code.programs
         programs = Programs(cost.with_own_data(), constraints and constraints.with_own_data())
-        code, records = NativeCode(programs, 1, self._code.plenty), Records.new(self.stepper)
+        code = NativeCode(programs, 1, self._code.plenty, self._code.descends)
+        records = Records.new(self.stepper)
         return programs, records, Rerunner(records, code, self._code.loaded, self._point_seconds)
 
     def run(self, program: Program, start: Callable[[Records], None]) -> Records | None:

@@ -92,7 +92,7 @@ class CompiledEvaluator:
     def __init__(self, region: FeasibleRegion, programs: Programs, pacing: Pacing, scales: Scales) -> None:
         self.region, self.cost, self.is_batch = region, (cost := region.cost), pacing.problems is not None
         plenty = pacing.width * (pacing.problems or 1) >= PLENTY_OF_POINTS
-        self.code = NativeCode(programs, pacing.threads, plenty)
+        self.code = NativeCode(programs, pacing.threads, plenty, pacing.descends)
         self.python = PythonEvaluator(cost)
         self._vetted: set[int] = set()
         self._scales, self._sample_size = scales, TRIED_POINTS if programs.tolerance else CHECKED_POINTS

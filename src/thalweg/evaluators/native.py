@@ -17,6 +17,9 @@ from thalweg.engine.host import (
 from thalweg.engine.kinds import KINDS
 from thalweg.engine.stepper import address, aligned, aligned_zeros
 
+# Of operations at one point. Empirical: so few take a microsecond or two, and a form takes 5 ms to compile.
+MAX_FOR_SHARED_FORMS = 4000
+
 
 class Programs(NamedTuple):
     """A cost's compiled parts, bound to the data of one chunk: a record's index is its row of the batch."""
@@ -67,11 +70,14 @@ class Space:
 class NativeCode:
     """Programs as the engine calls them. Each form is compiled when a request first needs it.
 
-    `plenty` says that most requests for costs have many points.
+    `plenty` says that most requests for costs have many points. `descends` says that most are for one
+    point and its derivatives. Where that form is cheap, it then answers the other requests too.
     """
 
-    def __init__(self, programs: Programs, threads: int = 1, plenty: bool = False) -> None:
-        self.programs, self.plenty = programs, plenty
+    def __init__(
+        self, programs: Programs, threads: int = 1, plenty: bool = False, descends: bool = False
+    ) -> None:
+        self.programs, self.plenty, self.descends = programs, plenty, descends
         self.spaces = [Space() for _ in range(threads)]
         self._forms: dict[tuple[int, bool], tuple[Native, ctypes.Array[ctypes.c_int64]]] = {}
 
@@ -86,16 +92,27 @@ class NativeCode:
             program, gradient = self.programs.serving(kind)
             assert program is not None
             about = KINDS[kind]
-            plenty = self.plenty and not about.has_derivatives
-            native = program.native(lanes=not single, gradient=gradient, plenty=plenty)
             inputs, outputs = program.inputs, program.outputs if about.outputs else 1
+            if shared := self._shared(kind):
+                program, gradient = shared
+            plenty = self.plenty and not about.has_derivatives
+            native = program.native(lanes=not (single or shared), gradient=gradient, plenty=plenty)
             for space in self.spaces:
-                space.fit((2 * inputs + outputs) * native.lanes * 8, native.scratch_bytes)
+                space.fit((2 * inputs + program.outputs) * native.lanes * 8, native.scratch_bytes)
             fields = (ctypes.c_int64 * 6)(
                 native.address, native.data, native.lanes, inputs, outputs, about.has_gradient
             )
             self._forms[kind, single] = native, fields
         return self._forms[kind, single][1]
+
+    def _shared(self, kind: int) -> tuple[Program, bool] | None:
+        """What serves the derivatives, if it is to serve this kind as well. Its values come first."""
+        if not self.descends:
+            return None
+        program, gradient = self.programs.serving(ASK_GRADIENT if KINDS[kind].is_cost else ASK_JACOBIAN)
+        if program is None or program.tolerance or sum(program.counts.values()) > MAX_FOR_SHARED_FORMS:
+            return None
+        return program, gradient
 
     def evaluate(self, block: Block, single: bool) -> bool:
         """Fill in the answers to a block. Returns whether any of its points needs Python."""

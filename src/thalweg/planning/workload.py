@@ -36,6 +36,7 @@ class Pacing(NamedTuple):
     problems: int | None
     width: int
     point_seconds: float  # Predicted.
+    descends: bool = False  # Whether it is one problem, whose usual request is for one derived gradient.
 
 
 def engine_terms(work: Workload, chunk: int) -> tuple[float, ...]:

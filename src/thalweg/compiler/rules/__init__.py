@@ -44,13 +44,28 @@ MODULES = {
     "metrics": "sklearn.metrics",
 }
 
+_BESIDE_NUMPYS = ("random", "statistics")  # Their rules are in the files for NumPy.
+
+
+def files_for(*wanted: Any) -> list[str]:
+    """Those that may cover a function, its class's method or an array method by name, likeliest first."""
+    homes = [str(getattr(item, "__module__", None) or "").partition("._")[0] for item in wanted]
+    # A function that names no module, such as a ufunc, may be any package's.
+    homes[1:] = filter(None, homes[1:])
+    homes = ["numpy" if home in _BESIDE_NUMPYS else home for home in homes]
+    related = [
+        module
+        for module, package in MODULES.items()
+        if not homes or any(home.startswith(package) or package.startswith(home) for home in homes)
+    ]
+    return sorted(related, key=lambda module: MODULES[module] not in homes)
+
 
 def load(*wanted: Any) -> None:
-    """Import rules until they cover one of some functions, or an array method by name; or else all."""
-    homes = {str(getattr(item, "__module__", "")).partition("._")[0] for item in wanted} - {"numpy"}
-    for module, package in sorted(MODULES.items(), key=lambda entry: entry[1] not in homes):
+    """Import rules until they cover one of `wanted`; with none, all."""
+    for module in files_for(*wanted):
         if any(item in METHODS if isinstance(item, str) else find_rule(item) for item in wanted):
             return
-        if package in sys.modules:
+        if MODULES[module] in sys.modules:
             importlib.import_module(f"{__name__}.{module}")
     importlib.import_module(f"{__name__}.data.files").register()

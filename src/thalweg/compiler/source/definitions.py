@@ -4,10 +4,10 @@ import __future__
 
 import ast
 import linecache
-import re
 import sys
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import pairwise
 from types import CodeType, ModuleType
 from typing import Any
 
@@ -73,11 +73,14 @@ def compiled_as_if_in(code: CodeType, node: Definition, modules: tuple[str, ...]
     wrapper: Any = ast.parse("import _\nclass _:\n def outer(): global _")
     imports, owner = wrapper.body
     imports.names += [ast.alias(name) for name in modules]
-    owner.name = ["_", *re.findall(r"(\w+)\.(?!<locals>)", code.co_qualname)][-1]  # For private names.
+    scopes = pairwise(code.co_qualname.split("."))
+    classes = [name for name, inner in scopes if name.isidentifier() and inner != "<locals>"]
+    owner.name = classes[-1] if classes else "_"  # For private names.
     outer = owner.body[0]
     outer.args.args = [ast.arg(name) for name in code.co_freevars]
     outer.body[0].names += [code.co_name] * (code.co_name not in code.co_freevars)
-    ast.fix_missing_locations(wrapper)
+    for added in (*imports.names, *outer.args.args):
+        ast.copy_location(added, imports)
     outer.body.append(node if isinstance(node, ast.FunctionDef) else ast.copy_location(ast.Expr(node), node))
     flags = code.co_flags & __future__.annotations.compiler_flag
     module: CodeType = compile(wrapper, code.co_filename, "exec", flags, dont_inherit=True)
