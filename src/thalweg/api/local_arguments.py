@@ -19,13 +19,15 @@ def finite_array(name: str, value: object, dtype: np.dtype) -> np.ndarray:
         given = np.asarray(to_numpy(value))
         if given.dtype.kind not in "fiubO" or value is None:
             raise TypeError(f"it has dtype {given.dtype}")
-        with np.errstate(all="ignore"):
-            array = given.astype(dtype, copy=False)
+        array = given
+        if given.dtype != dtype:
+            with np.errstate(all="ignore"):
+                array = given.astype(dtype)
     except (TypeError, ValueError, OverflowError) as error:
         raise ValueError(f"{name} must be an array of real numbers: {error}.") from None
     if array.size == 0:
         raise ValueError(f"{name} is empty: it has shape {array.shape}.")
-    if not (finite := np.isfinite(array)).all():
+    if np.count_nonzero(finite := np.isfinite(array)) < array.size:
         index = np.unravel_index(finite.argmin(), array.shape)
         place = f"{name}[{', '.join(map(str, index))}]" if index else name
         raise ValueError(f"{name} must be finite in {dtype}, with no NaN, but {place} is {given[index]}.")

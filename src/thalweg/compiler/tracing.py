@@ -71,11 +71,11 @@ def error_settings() -> str:
     modes: Any = np.geterr()
     if modes == _ALL_IGNORED:
         return ""
-    actions = (
-        entry[0] for entry in warnings.filters if issubclass(RuntimeWarning, entry[2]) and not entry[1]
-    )
-    if next(actions, "") == "error":
-        modes = {name: "raise" if mode == "warn" else mode for name, mode in modes.items()}
+    for action, message, category, _, _ in warnings.filters:
+        if not message and issubclass(RuntimeWarning, category):
+            if action == "error":
+                modes = {name: "raise" if mode == "warn" else mode for name, mode in modes.items()}
+            break
     return strictness(modes)
 
 

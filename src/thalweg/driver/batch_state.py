@@ -69,14 +69,13 @@ def _forget_costless_points(solver: Solver, fields: dict[str, np.ndarray]) -> No
 
 
 def single_result(solver: Solver, cost: Cost, plan: Plan, records: Records) -> Result:
-    fields, columns = {}, solver.result_fields(records)
+    columns = solver.result_fields(records)
     if not columns["fun"].item() < math.inf:
         _forget_costless_points(solver, columns)
-    for name, values in columns.items():
-        fields[name] = values[0] if values.ndim > 1 else values.item()
+    fields = {name: values[0] if values.ndim > 1 else values.item() for name, values in columns.items()}
     fields["status"] = Status(fields["status"])
     solver.finish(records, fields)
-    status = fields["status"] = Status(fields["status"])
+    status = fields["status"]
     fields.setdefault("message", SENTENCES[status])
     _shape_points(fields, cost, ())
     return Result(

@@ -97,12 +97,15 @@ def _solve(solver: Solver, cost: Cost, repeat: Repeat, program: Program) -> Resu
     assert isinstance(result.x, np.ndarray) and result.history is not None
     if not math.isfinite(compiled := float(result.fun)):
         return None
-    result._region = region = solver.region(cost)
+    result._region, python = solver.region(cost), PythonEvaluator(cost)
     try:
         with np.errstate(all="ignore"):
-            if cost.constraints is not None and not region.is_feasible(result.x.ravel()):
-                return None
-            result.fun = PythonEvaluator(cost).cost_at(0, result.x)
+            if cost.constraints is not None:
+                assert solver.constraints is not None
+                python.constraints_at(result.x, values := np.empty(cost.constraint_count))
+                if not solver.constraints.admits(result.x.ravel(), values):
+                    return None
+            result.fun = python.cost_at(0, result.x)
     except Exception:  # The usual run will meet it too, and knows what to make of it.
         return None
     return result if repeat.confirms(compiled, result.fun, result.history) else None

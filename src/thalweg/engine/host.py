@@ -34,6 +34,9 @@ class LedgerHeader(NamedTuple):
 
 
 _LEDGER = struct.Struct("11q")
+KEPT_VIEWS = 64
+
+Views = tuple[np.ndarray, np.ndarray, np.ndarray | None]  # Of a request's points, values and gradients.
 
 
 def _load(variant: str) -> ctypes.CDLL | None:
@@ -130,33 +133,35 @@ class Requests:
         self.records = records
         self._bytes = records.memory.reshape(-1).data
         self._limit = stepper.fields["rules"]["max_evaluations"]
+        self._views: dict[tuple[int, tuple[int, ...]], Views] = {}
 
     def header(self, index: int) -> LedgerHeader:
         return LedgerHeader._make(_LEDGER.unpack_from(self._bytes, index * self.records.stepper.record_bytes))
 
     def block(self, index: int) -> Block | None:
         """What a started record is waiting for, or None once it has stopped."""
-        stepper, memory = self.records.stepper, self._bytes
-        start, dtype = index * stepper.record_bytes, stepper.dtype
-        _, status, kind, _, points, values, gradients, served, count, spent, _ = _LEDGER.unpack_from(
-            memory, start
-        )
+        header = _LEDGER.unpack_from(self._bytes, index * self.records.stepper.record_bytes)
+        _, status, kind, _, _, _, _, _, _, spent, _ = header
         if status:
             return None
-        skip = served * dtype.itemsize
-        inputs, outputs, has_gradient, _ = stepper.layouts[kind]
-        shape = (count, outputs) if KINDS[kind].outputs else count
-        return Block(
-            kind,
-            index,
-            np.ndarray((count, inputs), dtype, memory, start + points + skip * inputs),
-            np.ndarray(shape, dtype, memory, start + values + skip * outputs),
-            np.ndarray((count, inputs), dtype, memory, start + gradients + skip * inputs)
-            if has_gradient
-            else None,
-            0,
-            self._limit - spent,
-        )
+        # A descent makes the same few requests over and over.
+        if (views := self._views.get(key := (index, header[2:9]))) is None:
+            if len(self._views) >= KEPT_VIEWS:
+                self._views.clear()
+            views = self._views[key] = self._arrays(index, LedgerHeader._make(header))
+        return Block(kind, index, *views, 0, self._limit - spent)
+
+    def _arrays(self, index: int, header: LedgerHeader) -> Views:
+        stepper, count = self.records.stepper, header.granted
+        inputs, outputs, has_gradient, _ = stepper.layouts[header.kind]
+
+        def view(offset: int, width: int) -> np.ndarray:
+            start = index * stepper.record_bytes + offset + header.served * width * stepper.dtype.itemsize
+            return np.ndarray((count, width), stepper.dtype, self._bytes, start)
+
+        values = view(header.values, outputs)
+        gradients = view(header.gradients, inputs) if has_gradient else None
+        return view(header.points, inputs), values if KINDS[header.kind].outputs else values[:, 0], gradients
 
     def charge(self, block: Block) -> None:
         """Count a block's surplus, before the ledger takes its answers."""

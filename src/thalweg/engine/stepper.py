@@ -205,7 +205,9 @@ class Records:
     def table(self, path: str) -> np.ndarray:
         """Likewise for each problem's own copy of a Table, which only a method's `start` may change."""
         assert self.stepper.own_tables, "The problems share their tables."
-        return self._view(self.stepper.table_places[path], self.stepper.own_tables)
+        if (view := self._views.get(path)) is None:
+            view = self._views[path] = self._view(self.stepper.table_places[path], self.stepper.own_tables)
+        return view
 
     def _view(self, place: ArrayPlace, start: int = 0) -> np.ndarray:
         strides = (self.stepper.record_bytes, *place.strides)

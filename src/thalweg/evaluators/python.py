@@ -37,6 +37,8 @@ def _describe(value: object) -> str:
 
 
 def _real_array(value: object) -> np.ndarray | None:
+    if type(value) is np.ndarray:
+        return value if value.dtype.kind in "fiub" else None
     try:
         array = np.asarray(value.detach().cpu() if hasattr(value, "detach") else value)
     except (TypeError, ValueError):
@@ -44,7 +46,7 @@ def _real_array(value: object) -> np.ndarray | None:
     if array.dtype.kind not in "fiub":
         return None
     # The data under a mask would read as a good cost, or as a constraint that is met.
-    if type(value) is not np.ndarray and isinstance(value, np.ma.MaskedArray):
+    if isinstance(value, np.ndarray) and isinstance(value, np.ma.MaskedArray):
         return np.where(np.ma.getmaskarray(value), np.nan, array)
     return array
 
@@ -69,19 +71,25 @@ def one_real(value: object) -> float:
     return float(array.item())
 
 
-def _leaves(values: object) -> Iterator[np.ndarray]:
-    if isinstance(values, list | tuple):
+def _write_rows(values: object, row: np.ndarray, at: int) -> int:
+    """Put what constraints returned in the row from `at`, if it fits. Returns where it ends."""
+    if isinstance(values, float) and at < len(row) and row.itemsize == 8:
+        row[at] = values
+        return at + 1
+    if isinstance(values, (list, tuple)):
         for value in values:
-            yield from _leaves(value)
-    elif (array := _real_array(values)) is not None:
-        yield array.ravel()
-    else:
+            at = _write_rows(value, row, at)
+        return at
+    if (array := _real_array(values)) is None:
         raise TypeError(f"A constraint must return real numbers or a bool, but returned {_describe(values)}.")
+    if (end := at + array.size) <= len(row):
+        _store(row[at:end], array if array.ndim == 1 else array.ravel())
+    return end
 
 
 def _store(row: np.ndarray, values: np.ndarray) -> None:
-    if row.dtype == values.dtype:
-        row[:] = values
+    if row.itemsize >= values.itemsize:
+        row[...] = values
     else:
         with np.errstate(all="ignore"):
             row[:] = values
@@ -96,12 +104,9 @@ class PythonEvaluator:
     def __init__(self, cost: Cost) -> None:
         self.cost = cost
         example = cost.example
+        self._is_flat = cost.names is None and example.ndim == 1
         self._is_plain = (
-            cost.names is None
-            and example.ndim == 1
-            and example.dtype == np.float64
-            and cost.jac is not True
-            and cost.residuals is None
+            self._is_flat and example.dtype == np.float64 and cost.jac is not True and cost.residuals is None
         )
         # The problem, the point's bytes and the residuals of the last cost.
         self.last: tuple[int, bytes, np.ndarray] | None = None
@@ -115,9 +120,10 @@ class PythonEvaluator:
         if block.kind == ASK_GRAM:
             self.evaluate_gram(block, deadline, partial(self.residuals_at, block.problem))
             return
-        for row, point in enumerate(block.points):
+        for row in range(len(block.points)):  # Iterating over an array ends in an exception, which is slow.
+            point = block.points[row]
             if block.kind == ASK_CONSTRAINTS:
-                self._constraints(point, block.values[row])
+                self.constraints_at(point, block.values[row])
             elif block.kind == ASK_JACOBIAN:
                 self._linearised_constraints(point, block.values[row])
             else:
@@ -130,16 +136,13 @@ class PythonEvaluator:
     def _evaluate_plain(self, block: Block, deadline: float) -> None:
         """The usual case, in a loop that adds as little as Python can to each call."""
         fun, args = self.cost.fun, self.cost.arguments(block.problem)
-        values: list[float] = []
-        try:
-            for point in block.points:
-                value = fun(point.copy(), *args)
-                values.append(value if isinstance(value, float) else one_real(value))
-                if monotonic() >= deadline:
-                    return
-        finally:
-            block.values[: len(values)] = values
-            block.answered = len(values)
+        points, values = block.points, block.values
+        for row in range(len(points)):
+            value = fun(points[row].copy(), *args)
+            values[row] = value if isinstance(value, float) else one_real(value)
+            block.answered = row + 1
+            if monotonic() >= deadline:
+                return
 
     def cost_at(self, problem: int, point: np.ndarray) -> float:
         """For a cost that doesn't return its gradient too."""
@@ -178,17 +181,16 @@ class PythonEvaluator:
             )
         _store(gradient, array.reshape(-1))
 
-    def _constraints(self, point: np.ndarray, row: np.ndarray) -> None:
+    def constraints_at(self, point: np.ndarray, row: np.ndarray) -> None:
         assert self.cost.constraints is not None
-        leaves = list(_leaves(self.cost.constraints(self.cost.argument(point))))
-        values = leaves[0] if len(leaves) == 1 else np.concatenate(leaves)
-        if len(values) != len(row):
-            raise ValueError(f"The constraints returned {len(values)} values, and before that {len(row)}.")
-        _store(row, values)
+        x = point.copy() if self._is_flat else self.cost.argument(point)
+        count = _write_rows(self.cost.constraints(x), row, 0)
+        if count != len(row):
+            raise ValueError(f"The constraints returned {count} values, and before that {len(row)}.")
 
     def _linearised_constraints(self, point: np.ndarray, row: np.ndarray) -> None:
         count, jacobian = self.cost.constraint_count, self.cost.constraint_jacobian
-        self._constraints(point, row[:count])
+        self.constraints_at(point, row[:count])
         _store(row[count:], jacobian(self.cost.argument(point)).ravel() if jacobian else np.array(math.nan))
 
     def _residuals(self, problem: int, point: np.ndarray) -> np.ndarray:

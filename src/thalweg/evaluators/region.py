@@ -68,7 +68,7 @@ class FeasibleRegion:
         if self.constraints is None:
             return True
         values = self.values(ASK_CONSTRAINTS, 0, point) if self.cost.constraint_count else np.zeros(0)
-        return bool(self.constraints.feasible(point[None], values[None])[0])
+        return self.constraints.admits(point, values)
 
     def probe(self, kind: int, problem: int, point: np.ndarray) -> np.ndarray:
         """Like `values`, but NaN where the point is not allowed or Python raises."""

@@ -135,6 +135,9 @@ def sqp_settings(constraints: Constraints, gradient: bool) -> Settings:
 def report_violation(records: Records, fields: dict[str, Any]) -> None:
     """Add "violation". Where no point has been feasible, make x the least violating."""
     closest = records.array("handler.constraints.closest")
+    if np.count_nonzero(fields["nfev"]) == records.count:
+        fields["violation"] = np.zeros(records.count, closest.dtype)
+        return
     unevaluated = fields["nfev"] == 0
     known = unevaluated & (closest[:, -1] > 0)
     fields["x"][known] = closest[known, :-1]

@@ -63,7 +63,7 @@ class Descent(Solver):
         first = records.first if len(self.starts) > 1 else 0
         x[:] = self.starts[first : first + records.count]
         if ends := self.own_bounds(records) or self.box:
-            x.clip(*ends, out=x)
+            np.minimum(np.maximum(x, ends[0]), ends[1], out=x)
 
     def report_bounds(self, records: Records, fields: dict[str, Any]) -> None:
         if ends := self.own_bounds(records) or self.box:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -67,7 +67,7 @@ class FeasibleSqp(Descent):
         rows, variables = self.constraints, self.constraints.variables
         if variables.size > SHARED_LAYOUT_SIZE:
             return None
-        kinds = rows.linear, rows.predicate.tobytes(), (rows.tolerances > 0).tobytes()
+        kinds = rows.linear, rows.predicate.tobytes(), rows.tolerances.astype(bool).tobytes()
         return self.name, variables.dtype, (variables.lower < variables.upper).tobytes(), kinds, self.has_jac
 
     def settings(self, gradient: bool, batch: bool) -> Settings:
@@ -103,31 +103,38 @@ class FeasibleSqp(Descent):
     def start(self, records: Records) -> None:
         rows, variables = self.constraints, self.constraints.variables.of(records.ledger["problem"])
         self.place_starts(records, records.array("points")[:, 0])
-        records.table(_ROWS + "lower")[:] = variables.lower
-        records.table(_ROWS + "upper")[:] = variables.upper
-        records.table(_ROWS + "matrix")[:] = rows.matrix
-        limits = {"row_lower": rows.floors, "row_upper": rows.ceilings, "tolerances": rows.tolerances}
-        for name, values in limits.items():
-            records.table(_ROWS + name)[:, : len(values)] = values
+        tables = {
+            "lower": variables.lower,
+            "upper": variables.upper,
+            "matrix": rows.matrix,
+            "row_lower": rows.floors,
+            "row_upper": rows.ceilings,
+            "tolerances": rows.tolerances,
+        }
+        for name, values in tables.items():  # The rows of tangent planes follow the user's.
+            records.table(_ROWS + name)[..., : values.shape[-1]] = values
 
     def adopt(self, records: Records, index: int, points: np.ndarray) -> None:
         if len(points):
             records.array("points")[index, 0] = points[0]
 
     def report(self, records: Records, fields: dict[str, Any]) -> None:
-        rows, state, points = self.constraints, records.array("state")[:, 0], records.array("points")
-        converged = fields["status"] == Status.CONVERGED
+        rows, points, state = self.constraints, records.array("points"), partial(records.field, "state")
+        status, fun = fields["status"][:, None], fields["fun"][:, None]
         # Steps across an equality may be lower than the answer, by what its tolerance allows.
-        is_measured = state["is_measured"] != 0
-        is_measured &= (state["verdict"] == fields["status"]) | (state["cost"] <= fields["fun"])
-        np.copyto(fields["x"], points[:, 1], where=is_measured[:, None])
-        np.copyto(fields["fun"], state["cost"], where=is_measured)
-        is_complete = (is_measured & (state["is_complete"] != 0))[:, None]
-        is_known = np.where(rows.tolerances > 0, is_complete, is_measured[:, None]) & ~rows.predicate
-        multipliers = records.array("multipliers")[:, : len(rows.order)]
-        fields["multipliers"] = np.where(is_known, multipliers, math.nan)[:, rows.order]
-        fields["jac"] = np.where(is_complete, points[:, 2], math.nan)
-        fields["undetermined"] = (records.array("newton.undetermined") != 0) & converged[:, None]
+        is_as_good = (state("verdict") == status) | (state("cost") <= fun)
+        is_measured = np.logical_and(state("is_measured"), is_as_good)
+        is_complete = np.logical_and(state("is_complete"), is_measured)
+        np.copyto(fields["x"], points[:, 1], where=is_measured)
+        np.copyto(fun, state("cost"), where=is_measured)
+        fields["multipliers"] = records.array("multipliers").take(rows.order, axis=1)
+        fields["jac"] = points[:, 2].copy()
+        if np.count_nonzero(is_complete) < records.count or np.count_nonzero(rows.predicate):
+            is_known = np.where(rows.tolerances > 0, is_complete, is_measured) & ~rows.predicate
+            fields["multipliers"][~is_known[:, rows.order]] = fields["jac"][~is_complete[:, 0]] = math.nan
+        fields["undetermined"] = records.array("newton.undetermined").astype(bool)
+        if np.count_nonzero(fields["undetermined"]):
+            fields["undetermined"] &= status == Status.CONVERGED
         report_violation(records, fields)
         self.report_bounds(records, fields)
 

@@ -114,7 +114,7 @@ class Solver(ABC):
             "nfev": ledger["evaluations"].copy(),
             "nit": ledger["iterations"].copy(),
         }
-        if not fields["nfev"].all():
+        if np.count_nonzero(fields["nfev"]) < records.count:
             fields["x"][fields["nfev"] == 0] = fields["fun"][fields["nfev"] == 0] = math.nan
         self.report(records, fields)
         return fields

@@ -44,9 +44,10 @@ def box(
     if count == 0:
         raise ValueError(f"{_FORM}, but it is empty.")
     check = partial(refuse, (lower, upper), names)
-    check(np.isnan(lower) | np.isnan(upper), "has a NaN; an open end is None or infinity")
-    check(lower > upper, "is reversed: the lower bound exceeds the upper", ReversedBounds)
-    check((lower == np.inf) | (upper == -np.inf), "holds no finite number")
+    if np.count_nonzero(lower < upper) < lower.size:  # Ends that are in order pass all three.
+        check(np.isnan(lower) | np.isnan(upper), "has a NaN; an open end is None or infinity")
+        check(lower > upper, "is reversed: the lower bound exceeds the upper", ReversedBounds)
+        check((lower == np.inf) | (upper == -np.inf), "holds no finite number")
     if dtype == np.float64:
         return lower, upper
     low, high = _round_inwards(lower, upper, dtype)

@@ -99,7 +99,7 @@ def named_constraints(constraints: object) -> dict[str, object]:
     """Each constraint, by what a message should call it."""
     if constraints is None:
         return {}
-    if (
+    if not isinstance(constraints, (list, tuple)) and (
         callable(constraints)
         or isinstance(constraints, Mapping | str)
         or not isinstance(constraints, Iterable)
@@ -116,30 +116,29 @@ def _read_parts(named: dict[str, object], probes: Probes) -> dict[str, RowGroup]
 
 def _rows_of(parts: list[RowGroup], variables: Variables) -> Constraints:
     share = max(EQUALITY_TOLERANCE, 4 * float(np.finfo(variables.dtype).eps))
-    rows = [
-        (
-            part.matrix is None,
-            floor,
-            ceiling,
-            part.is_predicate,
-            share * _scale(floor, values) if floor == ceiling and not part.is_predicate else 0,
+    matrices = [part.matrix for part in parts if part.matrix is not None]
+    floors, ceilings, tolerances, predicate = [], [], [], []
+    for part in parts:
+        floors += part.floors
+        ceilings += part.ceilings
+        predicate += [part.is_predicate] * len(part.floors)
+        for row, (floor, ceiling) in enumerate(zip(part.floors, part.ceilings, strict=True)):
+            is_equality = floor == ceiling and not part.is_predicate
+            tolerances.append(share * (abs(floor) or _scale(part.values, row)) if is_equality else 0.0)
+    lows, highs, bools, slack = map(np.array, (floors, ceilings, predicate, tolerances))
+    if not matrices:
+        return Constraints(
+            variables, np.zeros((0, variables.size)), lows, highs, bools, slack, np.arange(len(lows))
         )
-        for part in parts
-        for floor, ceiling, *values in zip(part.floors, part.ceilings, *part.values, strict=True)
-    ]
-    table = np.array(rows).T
-    places = table[0].argsort(kind="stable")
-    _, floors, ceilings, predicate, tolerances = table.take(places, axis=1)
-    matrix = np.concatenate(
-        [np.zeros((0, variables.size)), *(p.matrix for p in parts if p.matrix is not None)]
-    )
-    return Constraints(variables, matrix, floors, ceilings, predicate != 0, tolerances, places.argsort())
+    places = np.array([part.matrix is None for part in parts for _ in part.floors]).argsort(kind="stable")
+    ordered = lows[places], highs[places], bools[places], slack[places]
+    return Constraints(variables, np.concatenate(matrices), *ordered, places.argsort())
 
 
-def _scale(target: float, values: list[float]) -> float:
-    """Of an equality. Values elsewhere say little of those near the solution, so they can only lower it."""
-    sizes = sorted(0 if math.isnan(value) else abs(value) for value in values)
-    return abs(target) or min(sizes[len(sizes) // 2], 1) or 1
+def _scale(values: list[list[float]], row: int) -> float:
+    """Of an equality to zero. Values elsewhere say little of those near the solution, and only lower it."""
+    sizes = sorted([0 if math.isnan(probe[row]) else abs(probe[row]) for probe in values])
+    return min(sizes[len(sizes) // 2], 1) or 1
 
 
 def _pace(x: Point) -> float:
@@ -228,7 +227,6 @@ def _jacobian_holds(name: str, part: RowGroup, probes: Probes) -> bool:
         return not (abs(after - before - (first + last) / 2) > slack).any()
 
 
-@lru_cache(8)
 def _irregular(count: int) -> np.ndarray:
     """Shares of 1 with no pattern."""
     return np.arange(1, count + 1) ** 2 * 0.6180339887498949 % 1
@@ -242,15 +240,21 @@ def _points_in_box(variables: Variables) -> np.ndarray:
 
 def _points_beside(start: np.ndarray, variables: Variables) -> np.ndarray:
     """The start, and a point a little way from it towards the farther bounds."""
-    lower, upper = variables.lower, variables.upper
-    x = np.minimum(np.maximum(start.ravel(), lower), upper)
+    lower, upper, points = variables.lower, variables.upper, np.empty((2, start.size), start.dtype)
+    x = np.minimum(np.maximum(start.ravel(), lower), upper, out=points[0])
     above, below = upper - x, x - lower
-    step = BESIDE * (1 + _irregular(x.size)) * np.minimum(abs(x) + (x == 0), above + below)
-    return np.array([x, x + np.copysign(step, above - below)], x.dtype).reshape(2, *start.shape)
+    step = _steps(x.size) * np.minimum(abs(x) + np.logical_not(x), above + below)
+    points[1] = x + np.copysign(step, above - below)
+    return points.reshape(2, *start.shape)
+
+
+@lru_cache(8)
+def _steps(count: int) -> np.ndarray:
+    return BESIDE * (1 + _irregular(count))
 
 
 def _read_one(name: str, constraint: Any, probes: Probes) -> RowGroup:
-    if isinstance(constraint, Mapping):
+    if isinstance(constraint, (dict, Mapping)):
         return _from_dict(name, constraint, probes)
     if hasattr(constraint, "lb") and hasattr(constraint, "ub"):
         if hasattr(constraint, "fun"):
@@ -306,11 +310,10 @@ def _matrix(name: str, given: ArrayLike, size: int) -> np.ndarray:
 
 
 def _limits(name: str, lb: ArrayLike, ub: ArrayLike, rows: int) -> tuple[list[float], list[float]]:
+    if type(lb) is type(ub) is float and (lb < ub or -math.inf < lb == ub < math.inf):
+        return [lb] * rows, [ub] * rows
     try:
-        floors, ceilings = (
-            [limit] if isinstance(limit, float) else np.asarray(limit, float).ravel().tolist()
-            for limit in (lb, ub)
-        )
+        floors, ceilings = (np.asarray(limit, float).ravel().tolist() for limit in (lb, ub))
         if not {len(floors), len(ceilings)} <= {1, rows}:
             raise ValueError
     except (TypeError, ValueError):
@@ -336,12 +339,12 @@ def _flat(value: object, kinds: str) -> list[float]:
     """Raises TypeError unless each number is of one of NumPy's `kinds`."""
     if isinstance(value, float) and "f" in kinds:
         return [float(value)]
-    if isinstance(value, list | tuple):
+    if isinstance(value, (list, tuple)):
         return [number for entry in value for number in _flat(entry, kinds)]
-    array = np.ravel(_untensored(value))
+    array = value.ravel() if type(value) is np.ndarray else np.ravel(_untensored(value))
     if array.size and array.dtype.kind not in kinds:
         raise TypeError
-    return array.astype(float).tolist()  # type: ignore[no-any-return]
+    return array.astype(float, copy=False).tolist()  # type: ignore[no-any-return]
 
 
 def _call(function: Function, probes: Probes, point: np.ndarray) -> object:
@@ -359,8 +362,8 @@ def _call(function: Function, probes: Probes, point: np.ndarray) -> object:
 def _probe(name: str, function: Function, probes: Probes, kinds: str, rule: str) -> list[list[float]]:
     """The function's values [probes][rows], each of which must be of one of NumPy's `kinds`."""
     rows = []
-    for point in probes.points:
-        answer = _call(function, probes, point)
+    for k in range(len(probes.points)):
+        answer = _call(function, probes, probes.points[k])
         try:
             rows.append(_flat(answer, kinds))
         except TypeError:

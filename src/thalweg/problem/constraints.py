@@ -34,17 +34,17 @@ class Constraints:
         """How far rounding may move a sum over the variables, relative to the size of its terms."""
         return float(np.finfo(self.variables.dtype).eps) * (2 + self.variables.size**0.5)
 
-    def feasible(self, points: np.ndarray, values: np.ndarray) -> np.ndarray:
-        """Whether each of points[count, size] is, given the functions' values[count, nonlinear] there."""
+    def admits(self, point: np.ndarray, values: np.ndarray) -> bool:
+        """Whether a flat point is feasible, given the functions' values there."""
         rows, slack = values, self.tolerances
         if self.linear:
             with np.errstate(all="ignore"):
-                rows = np.concatenate([points @ self.matrix.T, values], axis=1)
-                rounding = self.rounding * (abs(points) @ abs(self.matrix).T)
-            slack = np.tile(self.tolerances, (len(points), 1))
-            linear = slack[:, : self.linear]
-            linear[:] = np.where(linear > 0, np.maximum(linear, rounding), 0)
-        return np.asarray(((rows >= self.floors - slack) & (rows <= self.ceilings + slack)).all(axis=1))
+                rows = np.concatenate([self.matrix @ point, values])
+                rounding = self.rounding * (abs(self.matrix) @ abs(point))
+            linear = (slack := slack.copy())[: self.linear]
+            np.maximum(linear, rounding, out=linear, where=linear > 0)
+        holds = (rows >= self.floors - slack) & (rows <= self.ceilings + slack)
+        return bool(np.count_nonzero(holds) == len(rows))
 
     def identity(self) -> dict[str, Any]:
         """As JSON can hold it, with None for no limit."""
