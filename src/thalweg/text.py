@@ -13,7 +13,9 @@ def printable(text: object) -> str:
     >>> print(printable("größe\x1b[2J\n"))
     größe\x1b[2J\n
     """
-    return re.sub(_UNPRINTABLE, lambda found: ascii(found[0])[1:-1], str(text))
+    if (line := str(text)).isprintable():
+        return line
+    return re.sub(_UNPRINTABLE, lambda found: ascii(found[0])[1:-1], line)
 
 
 def printable_lines(text: object) -> str:

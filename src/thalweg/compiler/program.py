@@ -6,7 +6,7 @@ import ctypes
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,6 +35,7 @@ from thalweg.compiler.tracing import CostSignature, Traced, trace
 MAX_PROBED_EXAMPLES = 4  # Later ones go by these, as a probe costs more than a small solve does.
 
 _FUNCTION = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 7)
+_BYTES = ctypes.c_char * 0
 
 
 @dataclass(eq=False, repr=False)
@@ -64,17 +65,19 @@ class Launcher:
         self.values = np.zeros((program.outputs, native.lanes), program.dtype)
         self.problem, self.raised = np.zeros(native.lanes, np.int64), np.zeros(native.lanes, np.int32)
         self._scratch = np.empty(native.scratch_bytes + 64, np.uint8)
-        arrays = (self.x, self.problem, self.values, self.gradient, self.raised)
-        addresses = [
-            *(array.ctypes.data for array in arrays),
-            native.data,
-            -(-self._scratch.ctypes.data // 64) * 64,
-        ]
-        self._arguments = [ctypes.c_void_p(address) for address in addresses]
-        self._function = _FUNCTION(native.address)
+        arrays = (self.x, self.problem, self.values, self.gradient, self.raised, self._scratch)
+        *addresses, scratch = [ctypes.addressof(_BYTES.from_buffer(array)) for array in arrays]
+        arguments = map(ctypes.c_void_p, (*addresses, native.data, -(-scratch // 64) * 64))
+        self._launch = partial(_FUNCTION(native.address), *arguments)
 
     def __call__(self) -> None:
-        self._function(*self._arguments)
+        self._launch()
+
+    def at(self, x: float | np.ndarray) -> bool:
+        """Launch a function of one point. Returns whether compiled code could answer."""
+        self.x.flat = x
+        self._launch()
+        return not self.raised.item()
 
 
 class Replay(NamedTuple):
@@ -228,11 +231,8 @@ class Program:
         values, slopes = launcher.values[:size, 0], launcher.gradient if is_scalar else launcher.values[size:]
 
         def evaluate(x: np.ndarray) -> tuple[float, np.ndarray]:
-            launcher.x[:, 0] = x
-            launcher()
-            return np.nan if launcher.raised[0] else float(weights @ values), weights @ slopes.reshape(
-                size, -1
-            )
+            value = float(weights @ values) if launcher.at(x) else np.nan
+            return value, weights @ slopes.reshape(size, -1)
 
         return evaluate
 
@@ -400,9 +400,8 @@ def known_program(
     fun: Callable[..., Any], x: np.ndarray, args: tuple[Any, ...], vector: bool = False
 ) -> Program | None:
     """What `build_program` gives in the dtype of `x`, if that needs no interpreting and raises nothing."""
-    found = _CACHE.find(
-        (CostSignature(x.shape, None, (), x.dtype, vector), code_of(fun)), (fun, *args), x.dtype
-    )
+    signature = x.shape, None, (), x.dtype, vector  # Equal to a CostSignature, and quicker to make.
+    found = _CACHE.find((signature, code_of(fun)), (fun, *args), x.dtype)
     if found is None or isinstance(found[0], CompileError) or found[0].shown:
         return None
     return Program(found[0], x, (), found[1])

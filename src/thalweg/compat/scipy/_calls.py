@@ -88,13 +88,17 @@ def by_keyword(function: Callable[..., Outcome]) -> Callable[..., Outcome]:
     """Give a function the installed SciPy's signature. It gets by name only the arguments that were given."""
     signature = _signature(getattr(scipy.optimize, function.__name__))
 
-    @functools.wraps(function)
-    def named(*args: object, **kwargs: object) -> Outcome:
+    @functools.lru_cache(64)  # Binding takes a fifth as long as SciPy's smallest solves.
+    def positional(count: int, *keywords: str) -> list[str]:
         try:
-            signature.bind(*args, **kwargs)
+            signature.bind(*range(count), **dict.fromkeys(keywords))
         except TypeError as error:
             raise TypeError(f"{function.__name__}() {error}") from None
-        return function(**dict(zip(signature.parameters, args, strict=False)), **kwargs)
+        return list(signature.parameters)
+
+    @functools.wraps(function)
+    def named(*args: object, **kwargs: object) -> Outcome:
+        return function(**dict(zip(positional(len(args), *kwargs), args, strict=False)), **kwargs)
 
     named.__signature__ = signature  # type: ignore[attr-defined]
     return named

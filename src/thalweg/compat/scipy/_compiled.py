@@ -16,13 +16,14 @@ from thalweg.compiler.cache.entries import Cache
 from thalweg.compiler.differences import finite_differences
 from thalweg.compiler.errors import CompileError
 from thalweg.compiler.interpreter.effects.script import Intercepted
-from thalweg.compiler.program import Program, build_program
-from thalweg.compiler.standalone import Launcher
+from thalweg.compiler.program import Launcher, Program, Replay, build_program
 from thalweg.problem.arguments import Function
 from thalweg.text import printable_lines
 
 Outcome = TypeVar("Outcome")
 Value = float | np.ndarray
+
+FLOAT = np.dtype(np.float64)
 
 
 def refusal(fun: Function, x: np.ndarray, args: tuple[object, ...]) -> str | None:
@@ -47,17 +48,22 @@ class CompiledFunction:
         self._least, self._best = math.inf, np.empty(0)  # Of the points that compiled code answered.
 
     def __call__(self, x: Value, *args: object) -> Value:
-        if self.reason or not (self._serves(x, args) and _launch(self._values, x)):
+        if self.reason or not (self._serves(x, args) and (launcher := self._values).at(x)):
             return self.fun(x, *args)
-        if self._like is None:
+        if (like := self._like) is None:
             return self._first_answer(x)
-        values = self._values.values[: self.size, 0]
-        score = float(values @ values) if self.vector else values.item()
-        if not (math.isfinite(score) and self._replay()):
+        if self.vector:
+            values = launcher.values[: self.size, 0]
+            score = float(values @ values)
+        else:
+            score = launcher.values.item(0)
+        if not math.isfinite(score) or (self._program.replay and not self._replay(self._program.replay)):
             return self.fun(x, *args)
         if score < self._least:
             self._least, self._best = score, np.array(x)
-        return _as(self._like, values)
+        if self.vector or isinstance(like, np.ndarray):
+            return _as(like, launcher.values[: self.size])
+        return type(like)(score)
 
     def has_derivatives(self, x: np.ndarray, args: tuple[object, ...]) -> bool:
         """Whether `derivatives` is exact, for points like this one."""
@@ -68,7 +74,7 @@ class CompiledFunction:
 
     def derivatives(self, x: np.ndarray, *args: object) -> np.ndarray:
         """The gradient, or a vector's Jacobian. Where it or the value isn't finite, differences stand in."""
-        if self.has_derivatives(x, args) and _launch(launcher := self._slopes, x):
+        if self.has_derivatives(x, args) and (launcher := self._slopes).at(x):
             rows = launcher.values[self.size :].reshape(-1, x.size) if self.vector else launcher.gradient.T[0]
             if np.isfinite(rows).all() and np.isfinite(launcher.values).all():
                 return rows.copy()
@@ -106,7 +112,7 @@ class CompiledFunction:
     def _confirm(self, outcome: object) -> bool:
         """A result gets Python's own last digits. A cost with side effects is spared the call."""
         x = self._best
-        if self.reason or not x.size or self._program.replay or not _launch(self._values, x):
+        if self.reason or not x.size or self._program.replay or not self._values.at(x):
             return True
         reference = self.fun(x.copy()[()], *self._args)
         if not self._agrees(x, reference):
@@ -118,16 +124,21 @@ class CompiledFunction:
             and isinstance(outcome.get("fun"), float)
             and outcome.fun == self._least
         ):
-            outcome.fun = type(outcome.fun)(np.ravel(reference)[0])
+            outcome.fun = type(outcome.fun)(np.asarray(reference).item(0))
         return True
 
     def _serves(self, x: Value, args: tuple[object, ...]) -> bool:
-        is_real = isinstance(x, float) or (type(x) is np.ndarray and x.dtype == float and x.size > 0)
-        if is_real and not (self._is_tried or self.reason):
-            self._compile(np.array(x), args)
-        if self.reason or not is_real or len(args) != len(self._args):
+        if type(x) is np.ndarray and x.dtype == FLOAT and x.size:
+            shape = x.shape
+        elif isinstance(x, float):
+            shape = ()
+        else:
             return False
-        return getattr(x, "shape", ()) == self._example.shape and all(map(operator.is_, args, self._args))
+        if not (self._is_tried or self.reason):
+            self._compile(np.array(x), args)
+        if self.reason or shape != self._example.shape or len(args) != len(self._args):
+            return False
+        return not args or all(map(operator.is_, args, self._args))
 
     def _compile(self, example: np.ndarray, args: tuple[object, ...]) -> None:
         self._is_tried, self._example, self._args = True, example, args
@@ -144,11 +155,10 @@ class CompiledFunction:
     def _slopes(self) -> Launcher:
         return _launcher(self._program.jacobian()) if self.vector else _launcher(self._program, gradient=True)
 
-    def _replay(self) -> bool:
+    def _replay(self, replay: Replay) -> bool:
         """Perform the side effects of the point just launched. Returns False if Python must."""
         try:
-            if replay := self._program.replay:
-                replay.script.play(self._values.values[:, 0].copy())
+            replay.script.play(self._values.values[:, 0].copy())
         except Intercepted:
             return False
         return True
@@ -164,12 +174,12 @@ class CompiledFunction:
 
     def _agrees(self, x: np.ndarray, answer: Value) -> bool:
         """Whether the values just launched at `x` are Python's answer. If not, Python takes over."""
-        compiled, reference = self._values.values[: self.size].flatten(), np.ravel(answer)
+        compiled, reference = self._values.values[: self.size].flatten(), np.asarray(answer).ravel()
         if compiled.shape == reference.shape:
             if compiled.tobytes() == reference.tobytes():
                 return True
             # At a minimum of zero, only the values nearby give a scale.
-            _launch(self._values, x + 0.01 * (abs(x) + 0.01))
+            self._values.at(x + 0.01 * (abs(x) + 0.01))
             slack = abs(self._values.values[: self.size]).max(), self._program.tolerance
             if agrees(compiled, reference, float, *slack):
                 return True
@@ -195,10 +205,3 @@ def _as(like: Value, values: np.ndarray) -> Value:
 
 def _launcher(program: Program, gradient: bool = False) -> Launcher:
     return Launcher(program, program.native(lanes=False, gradient=gradient))
-
-
-def _launch(launcher: Launcher, x: Value) -> bool:
-    """Returns whether compiled code could answer."""
-    launcher.x.flat = x
-    launcher()
-    return not launcher.raised[0]

@@ -9,8 +9,8 @@ from scipy.optimize import OptimizeResult
 
 from thalweg.api.search import search
 from thalweg.compat.scipy._calls import ORIGINALS, Given, adapter, by_keyword, changed, note
+from thalweg.compat.scipy._compiled import FLOAT
 from thalweg.compat.scipy._differential_evolution import random_generator
-from thalweg.compat.scipy._local import FLOAT
 from thalweg.compat.scipy._minimize import descend
 from thalweg.compat.scipy._scipys import run_scipys
 from thalweg.problem.arguments import Bounds, Function, Seed

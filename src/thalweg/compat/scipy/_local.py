@@ -12,6 +12,7 @@ from scipy.optimize import OptimizeResult
 
 from thalweg.api.local_arguments import converted_outcome, finite_array
 from thalweg.compat.scipy._calls import Given, note, why_not_compile
+from thalweg.compat.scipy._compiled import FLOAT
 from thalweg.compat.scipy._scipys import GIVEN_DERIVATIVES
 from thalweg.driver.solve import solve
 from thalweg.evaluators.cost import Cost
@@ -26,7 +27,6 @@ from thalweg.results.result import Result
 if TYPE_CHECKING:
     from thalweg.results.result import PlainResult
 
-FLOAT = np.dtype(np.float64)
 SCHEMES = ("2-point", "3-point", "cs")
 STOPPED = (99, "`callback` raised `StopIteration`.")
 

@@ -6,12 +6,13 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy.linalg import solve_triangular
+from scipy.linalg.lapack import dtrtri
 from scipy.optimize import LbfgsInvHessProduct, OptimizeResult, OptimizeWarning
 
 from thalweg.api.local_arguments import finite_array
 from thalweg.compat.scipy._calls import Given, callers_level, changed
-from thalweg.compat.scipy._local import FLOAT, STOPPED, LocalProblem, ScipyMethod, print_counts
+from thalweg.compat.scipy._compiled import FLOAT
+from thalweg.compat.scipy._local import STOPPED, LocalProblem, ScipyMethod, print_counts
 from thalweg.methods.lbfgsb import LbfgsB
 from thalweg.methods.quasi_newton import MAX_HISTORY, check_dense_size
 from thalweg.problem.options import real_number, whole_number
@@ -146,10 +147,10 @@ def _as_scipys(operator: InverseHessian) -> LbfgsInvHessProduct:
         if not operator.measured:
             pairs = operator._to_fields()
             return LbfgsInvHessProduct(pairs["s"], pairs["y"])
-        matrix = operator._as_start()
-        diagonal = np.diag(operator.todense())
-        np.fill_diagonal(
-            matrix, np.where(diagonal == 0, TINY, np.where(diagonal == np.inf, 1 / TINY, np.diag(matrix)))
-        )
+        matrix = operator.todense()
+        diagonal = matrix.diagonal()
+        variances = np.where(diagonal > 0, diagonal * (1 + 1e-12), TINY)  # It may be singular to rounding.
+        variances[diagonal == np.inf] = 1 / TINY
+        np.fill_diagonal(matrix, variances)
         root = np.linalg.cholesky(matrix)
-        return LbfgsInvHessProduct(root.T, solve_triangular(root, np.eye(len(root)), lower=True))
+        return LbfgsInvHessProduct(root.T, dtrtri(root, lower=True)[0])

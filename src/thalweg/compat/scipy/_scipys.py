@@ -28,7 +28,7 @@ def run_scipys(
     `derivative` names an argument that is to get exact derivatives, unless the caller has asked for others.
     `reason` is one not to compile. A call that only finishes a solve of Thalweg's isn't `noted`.
     """
-    key = next(key for key in ("fun", "func", "f") if key in given)
+    key = "fun" if "fun" in given else "func" if "func" in given else "f"
     settings = given | dict(given.get("options") or {})
     cost = CompiledFunction(given[key], reason or reason_for_python(settings), vector)
     if not cost.reason:
@@ -54,8 +54,8 @@ def reason_for_python(settings: Given) -> str | None:
     if settings.get("workers") not in (None, 1):
         return "workers call it"
     for within in (settings, settings.get("minimizer_kwargs") or {}):
-        for name in DERIVATIVES:
-            if callable(within.get(name)) or within.get(name) is True:
+        for name in within.keys() & DERIVATIVES:
+            if callable(within[name]) or within[name] is True:
                 return GIVEN_DERIVATIVES
     return None
 
