@@ -66,7 +66,7 @@ class Launcher:
         self.problem, self.raised = np.zeros(native.lanes, np.int64), np.zeros(native.lanes, np.int32)
         self._scratch = np.empty(native.scratch_bytes + 64, np.uint8)
         arrays = (self.x, self.problem, self.values, self.gradient, self.raised, self._scratch)
-        *addresses, scratch = [ctypes.addressof(_BYTES.from_buffer(array)) for array in arrays]
+        *addresses, scratch = [ctypes.addressof(_BYTES.from_buffer(array.data)) for array in arrays]
         arguments = map(ctypes.c_void_p, (*addresses, native.data, -(-scratch // 64) * 64))
         self._launch = partial(_FUNCTION(native.address), *arguments)
 

@@ -5,6 +5,7 @@ import warnings
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import starmap
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -125,7 +126,7 @@ def _settled(
 
 
 def _entry(run: Interpreter, fun: Any, args: tuple[Any, ...], signature: CostSignature) -> Entry[Any]:
-    has_arguments = run.guards.snapshot((fun, *args))
+    has_arguments = run.guards.snapshot_call(fun, args)
     try:
         outcome: Traced | CompileError = _attempt(run, fun, args, signature)
     except CompileError as error:
@@ -165,12 +166,16 @@ def _interpret(run: Interpreter, fun: Any, args: tuple[Any, ...], signature: Cos
         x = Dict(dict(zip(signature.names, x.ravel(), strict=True)))
     rows = [_row(graph, position, *row) for position, row in enumerate(signature.rows)]
     run.is_direct_call = True
-    parts = _flattened(plain(run.call(fun, x, *map(run.admit, args), *rows)), signature.vector)
+    parts = _flattened(
+        plain(run.call(fun, x, *starmap(run.admit_at, enumerate(args)), *rows)), signature.vector
+    )
     output = _written(graph, parts)
     if _is_partly_rounded(graph, point, output):
         opaque = [as_array(map_elements(lambda y: cast(y, "f").apply("opaque"), part)) for part in parts]
         output = _written(graph, opaque)
     script = run.finish_effects(output, parts[0] if parts and not signature.vector else as_array(0.0))
+    if run.guards.numbers and (script or len(run.changes)):
+        raise FinalError("has side effects, so the numbers that it reads can't be data")
     if _fixed_work(graph.root, Counter(node.region for node in graph.nodes.values())) > MAX_FIXED_WORK:
         raise FinalError(f"does over {MAX_FIXED_WORK:,} operations at one point, too many to interrupt")
     return Traced(

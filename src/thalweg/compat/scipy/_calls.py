@@ -13,6 +13,7 @@ import numpy as np
 import scipy.optimize
 
 from thalweg.compiler.cache.entries import Cache, code_of
+from thalweg.compiler.cache.numbers import NUMBERS_ARE_DATA
 from thalweg.compiler.interpreter.calls import intrinsic
 from thalweg.problem.arguments import Function
 
@@ -23,6 +24,7 @@ Given = dict[str, Any]  # The arguments of a call, by SciPy's names.
 # Empirical. Compiling takes as long as 50 small solves, so a loop mustn't do it at every call.
 FREE_TRACINGS = 12
 CALLS_FOR_A_TRACING = 200
+LAST_TRACINGS = 2  # These take single numbers for data, in case it is those that change.
 RETRACED = "each call needs new code, as when the size of the data or an index into it changes"
 
 ORIGINALS: dict[str, Function] = {}  # SciPy's own, of every function that has an adapter.
@@ -35,6 +37,14 @@ class Allowance:
 
     tracings: float = FREE_TRACINGS
     refusal: str | None = None  # What the last of them found.
+    numbers_are_data: bool | None = None  # None until that has been tried.
+
+    def spend(self, refusal: str | None) -> None:
+        self.tracings, self.refusal = self.tracings - 1, refusal
+        if self.numbers_are_data and refusal:
+            self.numbers_are_data, self.refusal = False, None
+        elif self.numbers_are_data is None and self.tracings < LAST_TRACINGS + 1 and not refusal:
+            self.numbers_are_data = True
 
 
 @dataclass
@@ -61,14 +71,14 @@ def adapter(function: Callable[Arguments, Outcome]) -> Callable[Arguments, Outco
         if _is_internal(str(caller.f_globals.get("__name__"))):
             return original(*args, **kwargs)
         call, before = ScipyCall(name, caller), Cache.misses
-        token = _current.set(call)
+        token, numbers = _current.set(call), NUMBERS_ARE_DATA.set(False)
         try:
             return function(*args, **kwargs)
         finally:
             _current.reset(token)
+            NUMBERS_ARE_DATA.reset(numbers)
             if call.allowance is not None and Cache.misses != before:
-                call.allowance.tracings -= 1
-                call.allowance.refusal = call.reason
+                call.allowance.spend(call.reason)
             for listener in listeners:
                 listener(call)
 
@@ -132,6 +142,7 @@ def why_not_compile(fun: object) -> str | None:
     if call.allowance is None:
         call.allowance = _allowance(call.caller.f_code.co_filename, call.caller.f_lasti, code_of(fun))
         call.allowance.tracings = min(call.allowance.tracings + 1 / CALLS_FOR_A_TRACING, FREE_TRACINGS)
+        NUMBERS_ARE_DATA.set(bool(call.allowance.numbers_are_data))
     return None if call.allowance.tracings >= 1 else call.allowance.refusal or RETRACED
 
 

@@ -11,6 +11,14 @@ import numpy as np
 
 from thalweg.compiler.cache.changes import Changes
 from thalweg.compiler.cache.holders import IDENTITY, Makeup, Parts, makeup_of
+from thalweg.compiler.cache.numbers import (
+    DEFAULTS,
+    FLOATS,
+    NUMBERS_ARE_DATA,
+    has_own_constants,
+    holds_numbers,
+    place_in,
+)
 from thalweg.compiler.purity.functions import package_of
 
 # By the id of an array of reals that was read: the one in its place now, or None if their numbers are equal.
@@ -36,6 +44,8 @@ class Guards:
         self._derived: dict[int, Any] = {}
         self.bytes = 0  # Of the copies that are kept.
         self.are_complete = True  # Otherwise something was read that could change unseen.
+        self.numbers: dict[Hashable, np.ndarray] = {}  # By their places, those that are data: see `numbers`.
+        self._takes_numbers = self.watch("numbers are data", NUMBERS_ARE_DATA.get)
 
     def watch(self, key: Hashable, read: Callable[[], Value], *, inside: bool = False) -> Value:
         """Read a value, and remember to check it. With `inside`, an object's attributes are checked too."""
@@ -43,6 +53,46 @@ class Guards:
         if key not in self._checks and not (inside and id(value) in self._derived):
             self._checks[key] = read, _settled(value), self.snapshot(value, inside)
         return value
+
+    def watch_variable(self, place: Hashable, read: Callable[[], Value]) -> Value:
+        """Likewise for a variable of the user's, whose reader must look for it in `numbers`."""
+        value = read()
+        if place not in self._checks:
+            self._checks[place] = read, *self._snapshot_at(place, value)
+        return value
+
+    def snapshot_call(self, function: object, args: tuple[object, ...]) -> Check:
+        """A test of a function and its arguments, in one tuple. An argument's place is its position."""
+        if not self._takes_numbers:
+            return self.snapshot((function, *args))
+        return _all_of([self.snapshot(function), *(self._snapshot_at(*at)[1] for at in enumerate(args))])
+
+    def _snapshot_at(self, place: Hashable, value: Any, depth: int = 0) -> tuple[object, Check]:
+        """What needs no test if it is found in this place again, and the test of anything else."""
+        if self._takes_numbers and holds_numbers(value):
+            items = _all_of(
+                [
+                    self._snapshot_number((place, k), v)
+                    if type(v) in FLOATS
+                    else self.snapshot(v, False, depth)
+                    for k, v in enumerate(value)
+                ]
+            )
+            return object(), lambda new, found: type(new) is tuple and items(new, found)
+        if self._takes_numbers and type(value) in FLOATS:
+            return object(), self._snapshot_number(place, value)
+        return _settled(value), self.snapshot(value, False, depth)
+
+    def _snapshot_number(self, place: Hashable, value: float) -> Check:
+        kind, key = type(value), id(self.numbers.setdefault(place, np.array([value])))
+
+        def check(new: Any, found: Substitutes) -> bool:
+            if type(new) is not kind:
+                return False
+            taken = found.setdefault(key, number := np.array([new]))
+            return taken is number or (taken is not None and taken.tobytes() == number.tobytes())
+
+        return check
 
     def watch_identity(self, key: Hashable, read: Callable[[], object]) -> None:
         """For what a replayed statement reads for itself: another number will do, but not another object."""
@@ -134,11 +184,7 @@ class Guards:
     def _snapshot_parts(self, value: Any, makeup: Makeup, inside: bool, depth: int) -> Check:
         assert makeup.parts is not None
         kind, parts = type(value), self._steady(value, makeup.parts)
-        if (
-            kind is FunctionType
-            and parts is makeup.parts
-            and value.__defaults__ is value.__kwdefaults__ is None
-        ):
+        if kind is FunctionType and parts is makeup.parts and value.__kwdefaults__ is None:
             return self._snapshot_closure(value, parts(value)[3:], inside, depth + 1)
         check = self._snapshot_all(parts(value), inside or makeup.inside, depth + 1)
         if kind is FunctionType:
@@ -148,8 +194,14 @@ class Guards:
         return lambda new, found: new is value and check(parts(new), found)
 
     def _snapshot_closure(self, function: FunctionType, held: list[Any], inside: bool, depth: int) -> Check:
-        """The usual function, with no defaults, at a third of the price. `held` is what is in its cells."""
-        code, cells = function.__code__, [(_settled(v), self.snapshot(v, inside, depth)) for v in held]
+        """The usual function, at a third of the price. `held` is what is in its cells."""
+        code = function.__code__
+        (no_defaults, defaults), *cells = [
+            (_settled(value), self.snapshot(value, inside, depth))
+            if inside or has_own_constants(function)
+            else self._snapshot_at(place_in(function, name), value, depth)
+            for name, value in zip((DEFAULTS, *code.co_freevars), (function.__defaults__, *held), strict=True)
+        ]
 
         def check_function(new: Any, found: Substitutes) -> bool:
             if not (_is_like(new, function) and new.__code__ is code):
@@ -161,7 +213,8 @@ class Guards:
                     content = new.__closure__[i]
                 if content is not settled and not check(content, found):
                     return False
-            return new.__defaults__ is new.__kwdefaults__ is None
+            has_defaults = new.__defaults__ is no_defaults or defaults(new.__defaults__, found)
+            return has_defaults and new.__kwdefaults__ is None
 
         return check_function
 
@@ -219,14 +272,14 @@ class Guards:
         return self._snapshot_each(values, inside, depth)
 
     def _snapshot_each(self, values: list[Any], inside: bool, depth: int) -> Check:
-        checks = [self.snapshot(value, inside, depth) for value in values]
+        return _all_of([self.snapshot(value, inside, depth) for value in values])
 
-        def check_all(new: list[Any], substitutes: Substitutes) -> bool:
-            return len(new) == len(checks) and all(
-                map(operator.call, checks, new, itertools.repeat(substitutes))
-            )
 
-        return check_all
+def _all_of(checks: list[Check]) -> Check:
+    def check_all(new: list[Any], substitutes: Substitutes) -> bool:
+        return len(new) == len(checks) and all(map(operator.call, checks, new, itertools.repeat(substitutes)))
+
+    return check_all
 
 
 def _settled(value: object) -> object:

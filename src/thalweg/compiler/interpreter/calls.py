@@ -17,6 +17,7 @@ from thalweg.compiler.arrays.operations.operators import UFUNCS
 from thalweg.compiler.arrays.rules import METHODS, Rule, find_rule
 from thalweg.compiler.arrays.trace import MISSING
 from thalweg.compiler.arrays.values import Array, Symbolic, Transposed
+from thalweg.compiler.cache.numbers import DEFAULTS, place_in
 from thalweg.compiler.cache.prologue import RecordedCall
 from thalweg.compiler.errors import CompileError, FinalError
 from thalweg.compiler.interpreter import containers
@@ -223,7 +224,8 @@ def _refusal(function: Any) -> CompileError:
 def closure_of(run: Run, function: FunctionType) -> Closure:
     run.guards.watch_function(function)
     node = definition(function.__code__, function.__globals__)
-    return Closure(node, function, None, function.__defaults__ or (), function.__kwdefaults__ or {})
+    defaults = run.admit_at(place_in(function, DEFAULTS), function.__defaults__ or ())
+    return Closure(node, function, None, defaults, function.__kwdefaults__ or {})
 
 
 def call_on_data(run: Run, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

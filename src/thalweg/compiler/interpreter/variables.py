@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from types import FunctionType
 from typing import Any
@@ -16,6 +16,7 @@ from thalweg.compiler.arrays.labels import Series
 from thalweg.compiler.arrays.trace import MISSING
 from thalweg.compiler.arrays.values import Array, Scalar, Selection
 from thalweg.compiler.cache.changes import Place
+from thalweg.compiler.cache.numbers import has_own_constants, place_in
 from thalweg.compiler.errors import CompileError, is_installed
 from thalweg.compiler.interpreter.attributes import special_method
 from thalweg.compiler.interpreter.containers import length_of
@@ -75,14 +76,16 @@ class Names(Run):
         function = self.frame.function
         place = place_of(function, name)
         value = self.load(place)
+        key: Hashable = None
         if value is MISSING and place.holder is not function.__globals__:
-            value = place.read()
+            value, key = place.read(), place_in(function, name)
         elif value is MISSING:
             names, builtins = function.__globals__, function.__builtins__  # type: ignore[attr-defined]
-            value = self.guards.watch((id(names), name), lambda: names.get(name, builtins.get(name, MISSING)))
+            watch = self.guards.watch if has_own_constants(function) else self.guards.watch_variable
+            value = watch(key := (id(names), name), lambda: names.get(name, builtins.get(name, MISSING)))
         if value is MISSING:
             raise CompileError(f"reads {name}, which isn't defined")
-        return self.admit(value)
+        return self.admit_at(key, value)
 
     def bind(self, name: str, value: object, *, escapes: bool = False) -> None:
         if (frame := self.frame.having(name, escapes=escapes)) is None:

@@ -1,6 +1,7 @@
 """The caller's data as it comes in, and the checks on a value that is about to be used."""
 
 import typing
+from collections.abc import Hashable
 from functools import cached_property
 from typing import Any
 
@@ -10,10 +11,11 @@ from thalweg.compiler.arrays.building import MAX_ITEMS, element_of
 from thalweg.compiler.arrays.contents import Content, Items, Known, Stored
 from thalweg.compiler.arrays.elements import Memory, constant
 from thalweg.compiler.arrays.trace import MISSING, Mutable, Poison, Slot, Trace, current
-from thalweg.compiler.arrays.values import Array, Storage
+from thalweg.compiler.arrays.values import Array, Scalar, Storage
 from thalweg.compiler.cache.changes import Changes, Place
 from thalweg.compiler.cache.files import WatchedFile
 from thalweg.compiler.cache.guards import Guards
+from thalweg.compiler.cache.numbers import holds_numbers
 from thalweg.compiler.cache.prologue import Prologue
 from thalweg.compiler.interpreter.values.objects import OrNone, Sometimes
 from thalweg.compiler.interpreter.values.outside import Changing, SharedDict, SharedList, SharedTable, feeding
@@ -49,6 +51,17 @@ class Inputs(Trace):
             array.storage.frozen, array.storage.born = True, 0
             self._admitted[id(value)] = value, array
         return self._admitted[id(value)][1]
+
+    def admit_at(self, place: Hashable, value: Any) -> Any:
+        """Likewise for an argument or a variable, whose numbers the guards may have taken for data."""
+        if self.guards.numbers and holds_numbers(value):
+            return tuple(self.admit_at((place, k), item) for k, item in enumerate(value))
+        if (number := self.guards.numbers.get(place)) is None:
+            return self.admit(value)
+        if (content := self.prologue.admitted.get(id(number))) is None:
+            self.prologue.admit(number, content := Known(number))
+            content.buffers = [self.graph.shared(number)]
+        return Scalar(self.graph.load(content.buffers[0], 0), "python" if type(value) is float else "numpy")
 
     def _stand_in(self, value: Any) -> object:
         """What the cost sees of something that it changes, or None for anything else."""
