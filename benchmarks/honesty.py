@@ -1,7 +1,8 @@
 """How often a claim of success is false, and how often the minimum is found, beside SciPy. No clock is read.
 
 Every solver has its default settings. Thalweg was tuned on draws 0 to 3 of the problems, and this is draw 10.
-A local solver starts from a rough guess, so some of its false successes may be true local minima.
+A local solver starts from a rough guess, so some of its false successes may be true local minima. A second
+table has costs with very many minima, in up to 21 variables.
 """
 
 import warnings
@@ -11,8 +12,10 @@ import numpy as np
 import scipy.optimize
 
 import thalweg
+from benchmarks import corpus_evaluations as rugged
+from benchmarks import fits, hard_fits
 from benchmarks.common import print_table
-from benchmarks.honesty_problems import problems
+from benchmarks.honesty_problems import Problem, problems
 
 DRAW = 10
 
@@ -44,6 +47,27 @@ SOLVERS = {
 }
 
 
+def sum_of_terms(case):
+    """A fit, as its sum of squares."""
+    case, least = fits.with_least(case)
+    model, x, y = case.model, case.x, case.y
+    return Problem(
+        case.name, "sum of terms", lambda p: np.sum((model(x, *p) - y) ** 2), case.bounds, least, None
+    )
+
+
+def lattice(function, size, reach):
+    """A rotated lattice of minima, in which those around the lowest have equal costs."""
+    cost = rugged.displaced(function, size, reach, rotated=True)
+    return Problem(function.__name__, "lattice", lambda x: cost(x) + 0.1, [(-reach, reach)] * size, 0.1, None)
+
+
+def many_minima(draw):
+    lattices = [(rugged.rastrigin, size, 5.12) for size in (2, 5, 7)]
+    lattices += [(rugged.griewank, 4, 600), (rugged.griewank, 8, 600), (rugged.ackley, 8, 32)]
+    return [*(lattice(*shape) for shape in lattices), *map(sum_of_terms, hard_fits.draw(draw))]
+
+
 def outcomes(run, cases, seeds):
     """By kind of problem, a row for each run: whether it was solved, whether it said so, its nfev."""
     rows = defaultdict(list)
@@ -63,8 +87,7 @@ def _summary(name, by_kind):
     return [name, f"{len(solved):,}", *shares, " / ".join(false), f"{np.median(evaluations):,.0f}"]
 
 
-def main(quick: bool) -> None:
-    cases = list(problems(DRAW))[: 2 if quick else None]
+def _table(cases, seeds_by_solver):
     kinds = " / ".join(dict.fromkeys(problem.kind for problem in cases))
     header = [
         f"{len(cases)} problems",
@@ -76,6 +99,14 @@ def main(quick: bool) -> None:
         "median nfev",
     ]
     rows = (
-        _summary(name, outcomes(run, cases, 1 if quick else seeds)) for name, (run, seeds) in SOLVERS.items()
+        _summary(name, outcomes(SOLVERS[name][0], cases, seeds)) for name, seeds in seeds_by_solver.items()
     )
     print_table(header, rows)
+
+
+def main(quick: bool) -> None:
+    count = 2 if quick else None
+    _table(
+        list(problems(DRAW))[:count], {name: 1 if quick else seeds for name, (_, seeds) in SOLVERS.items()}
+    )
+    _table(many_minima(DRAW)[:count], {"`search`": 1 if quick else 20, "SciPy's `differential_evolution`": 1})

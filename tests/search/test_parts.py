@@ -5,7 +5,10 @@ from functools import partial
 import numpy as np
 import pytest
 
+from benchmarks import honesty
 from benchmarks.ablation import PARTS, switched_off
+from benchmarks.corpus.fits import CASES
+from benchmarks.corpus_evaluations import rastrigin
 from tests.search import test_honesty, test_references
 from tests.search.problems import BOX, bowl
 from thalweg import Search, search
@@ -85,6 +88,18 @@ def test_more_restarts_must_agree_where_a_variable_has_no_effect():
     assert np.median([run.agreed for run in runs]) == 8
 
 
+def test_more_restarts_must_agree_where_distinct_minima_have_the_best_cost():
+    lattice = honesty.lattice(rastrigin, 4, 5.12)
+    runs = [search(lattice.cost, lattice.bounds, seed=seed) for seed in range(100)]
+    assert sum(run.success and not lattice.is_solved(run.x) for run in runs) <= 15  # A third, without.
+
+
+def test_perturbation_rescues_a_peak_that_has_gone_astray():
+    peaks = honesty.sum_of_terms(CASES[0])
+    runs = [search(peaks.cost, [(0, 10), (0, 50), (0.3, 8000)] * 5, seed=seed) for seed in range(6)]
+    assert sum(run.success and peaks.is_solved(run.x) for run in runs) >= 5
+
+
 SHADE = partial(test_references.test_shade_follows_its_transcription, 0)
 CMAES = partial(test_references.test_cmaes_follows_its_transcription, 0)
 GUARDS = {
@@ -95,6 +110,8 @@ GUARDS = {
     "one_basin": test_restarts_end_early_in_one_basin,
     "hopeless": test_restarts_with_no_hope_of_the_best_cost_end_early,
     "multistart": test_multistart_descends_into_a_well_that_the_populations_missed,
+    "perturbation": test_perturbation_rescues_a_peak_that_has_gone_astray,
+    "rival_agreement": test_more_restarts_must_agree_where_distinct_minima_have_the_best_cost,
     "warps": test_honesty.test_only_the_frequency_has_wide_bounds,
     "newton_test": test_honesty.test_a_batch_marks_its_undetermined_variables,
     "strict_agreement": partial(test_honesty.test_restarts_along_a_crease_dont_agree, 1000),

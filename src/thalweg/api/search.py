@@ -93,7 +93,8 @@ def search(
         strategy: "auto" picks "models" or "evolution" by the budget. Or one of SciPy's, such as "rand1bin".
         population: A count of members. Left out, "auto" starts small and grows at each restart.
         polish: Whether L-BFGS finishes what the population finds.
-        agree: Stop when this many independent restarts reach the same best cost. None goes on to a limit.
+        agree: Stop when this many independent restarts reach the same best cost, or up to six more where
+            there is reason for doubt. None goes on to a limit.
         seed: One seed gives one result. Without one, `result.seed` tells which was drawn.
         target: Stop as soon as the cost is this low.
         max_evaluations: A hard limit on points, for each problem. With no limit given it is 20,000 for each

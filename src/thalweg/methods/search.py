@@ -350,8 +350,8 @@ class SearchSolver(Solver):
             )
         elif status == Status.OUT_OF_EVALUATIONS and agreed:
             fields["message"] = (
-                f"Ran out of evaluations when {agreed} of the {self.agree} restarts needed had reached"
-                " the best cost; raise max_evaluations to go on."
+                f"Ran out of evaluations when {agreed} of the restarts had reached the best cost, which is"
+                " too few to be sure of it; raise max_evaluations to go on."
             )
         if self.constraints is not None:
             explain_violation(fields)

@@ -39,10 +39,12 @@ typedef enum {
     PART_ONE_BASIN,
     PART_HOPELESS,
     PART_MULTISTART,
+    PART_PERTURBATION,
     PART_WARPS,
     PART_NEWTON_TEST,
     PART_STRICT_AGREEMENT,
     PART_LEVEL_AGREEMENT,
+    PART_RIVAL_AGREEMENT,
 } Part;
 
 #define USES(part) (!(s->without >> (part) & 1))
@@ -269,7 +271,6 @@ typedef struct {
     Effort warped;  // Of either algorithm.
     whole warps_tried;
     whole warped_leads;
-    whole multistart_leads;
     whole minima;       // Smooth ones of different costs that polishes have reached: 0, 1, or 2 for more.
     wide minimum_cost;  // Of the first.
     wide minimum_tolerance;
@@ -281,6 +282,7 @@ typedef struct {
     wide agreed_tolerance;
     wide agreed_precision;
     whole agreed_is_level;
+    whole agreed_elsewhere;  // Whether distinct minima have had that cost.
     whole noisy;
     // A noisy cost.
     RepeatsState repeats;
