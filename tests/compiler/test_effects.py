@@ -17,9 +17,11 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import interpolate, stats
 
 import thalweg
 from tests.compiler.support import POINTS
+from thalweg.compiler import tracing
 
 T = np.linspace(0, 4, 21)
 Y = 2 * np.exp(-0.7 * T)
@@ -305,6 +307,18 @@ def asks_for_a_key_that_it_adds():
     return cost, lambda: cache
 
 
+@replayed
+def one_statement_changes_several_objects():
+    dicts, lists, arrays = [{}, {}, {}], [[0.0], [0.0]], [np.zeros(2), np.zeros(2)]
+
+    def cost(p):
+        for holder in (*dicts, *lists, *arrays):
+            holder[0] = p[0]
+        return misfit(p) + dicts[2][0] + lists[1][0] + arrays[1][0]
+
+    return cost, lambda: (dicts, lists, arrays)
+
+
 def _feeds(change):
     state = SimpleNamespace(n=0, data=T.copy(), items=[1.0], named={"w": 1.0}, nested=[[1.0]])
 
@@ -445,6 +459,50 @@ def test_an_effect_on_the_result_is_refused_before_it_happens(make):
     with pytest.raises(thalweg.CompileError):
         thalweg.compile(cost, POINTS[0])
     assert_alike(observe(), make()[1]())
+
+
+TABLE = pd.DataFrame({"t": T})
+
+
+def adds_to_its_set(p):
+    seen = set(BOUNDS)
+    seen.add(p[0])
+    return misfit(p)
+
+
+def sets_a_column_of_its_table(p):
+    twice = pd.concat([TABLE, TABLE])
+    twice["level"] = p[0]
+    return twice["level"].sum()
+
+
+def sets_an_item_within_its_distribution(p):
+    normal = stats.norm(loc=1)
+    normal.kwds["loc"] = 2
+    return normal.pdf(p[0])
+
+
+def writes_into_its_spline(p):
+    spline = interpolate.CubicSpline(T, Y)
+    spline.c[0, 0] = p[0]
+    return spline(p[1])
+
+
+@pytest.mark.parametrize(
+    "cost",
+    [
+        adds_to_its_set,
+        sets_a_column_of_its_table,
+        sets_an_item_within_its_distribution,
+        writes_into_its_spline,
+    ],
+)
+def test_a_change_to_an_object_that_each_call_makes_is_refused_at_once(cost, monkeypatch):
+    passes, interpret = iter(range(2)), tracing._entry
+    monkeypatch.setattr(tracing, "_entry", lambda *args: (next(passes), interpret(*args))[1])
+    with pytest.raises(thalweg.CompileError, match="changes an object that it has made") as refusal:
+        thalweg.compile(cost, POINTS[0])
+    assert refusal.value.line == cost.__code__.co_firstlineno + 2
 
 
 @pytest.mark.parametrize(

@@ -27,7 +27,7 @@ from thalweg.compiler.interpreter.control.flow import Unreachable
 from thalweg.compiler.interpreter.effects.script import Script
 from thalweg.compiler.interpreter.interpreter import Interpreter
 from thalweg.compiler.interpreter.values.objects import Dict, Proxy
-from thalweg.compiler.interpreter.values.outside import Restart
+from thalweg.compiler.interpreter.values.outside import MadeAnew, Restart
 from thalweg.compiler.ir.analysis import differentiable_operands, influenced
 from thalweg.compiler.ir.graph import Graph, Region
 from thalweg.compiler.ir.nodes import Buffer, Node
@@ -63,7 +63,6 @@ class Traced:
     files: tuple[WatchedFile, ...] = ()
 
 
-MAX_REFUSED_PASSES = 12  # Empirical. An object that each pass makes anew looks like a new effect every time.
 _ALL_IGNORED = dict.fromkeys(np.geterr(), "ignore")
 
 
@@ -110,7 +109,7 @@ def _settled(
     unrolls_all: bool,
 ) -> tuple[Interpreter, Entry[Any]]:
     """Interpret the cost until a pass finds no new effect. Of several refusals, the first is the clearest."""
-    changes, refused, refusals = others.as_seen_by_others(), None, 0
+    changes, refused = others.as_seen_by_others(), None
     while True:
         run = Interpreter(Graph(signature.dtype), rules.load, changes)
         run.unrolls_all, run.fixed_lengths = unrolls_all, lengths
@@ -118,8 +117,8 @@ def _settled(
         with suppress(Restart):
             entry = _entry(run, fun, args, signature)
             if isinstance(entry.outcome, CompileError):
-                refused, refusals = refused or entry, refusals + 1
-                if changes.targets == targets or refusals == MAX_REFUSED_PASSES:
+                refused = entry if refused is None or isinstance(entry.outcome, MadeAnew) else refused
+                if changes.targets == targets:
                     return run, refused
             elif len(changes) == known:
                 return run, entry

@@ -77,6 +77,8 @@ class Changes:
     keys: dict[int, set[Hashable]] = field(default_factory=dict)  # Of all the places, by their holder's id.
     # Those to replay, each with the statements around it and its calls; and why it isn't compiled.
     statements: dict[Hashable, Exception] = field(default_factory=dict)
+    # For each statement, with those around it: the objects that it changes or that hold its places, by id.
+    by_statement: dict[Hashable, dict[int, object]] = field(default_factory=dict)
     shows_text: bool = False  # Whether a replayed statement needs text made from numbers that vary.
 
     @property

@@ -21,7 +21,7 @@ from thalweg.compiler.interpreter.control.loops import SHORT_LOOP, Stream, run_f
 from thalweg.compiler.interpreter.control.run import Run
 from thalweg.compiler.interpreter.values.columns import is_data, kinds_of
 from thalweg.compiler.interpreter.values.objects import Dict, List, OneOf, Proxy
-from thalweg.compiler.interpreter.values.outside import Restart, SharedDict, SharedList
+from thalweg.compiler.interpreter.values.outside import SharedDict, SharedList
 from thalweg.compiler.interpreter.values.packed import Packed, appended, pack, table, with_room
 from thalweg.compiler.interpreter.values.structure import form_of, identity_of, parts_within
 from thalweg.compiler.ir.nodes import Node
@@ -280,14 +280,12 @@ def _get_slice(run: Run, container: Any, key: slice) -> Any:
 
 def set_item(run: Run, container: Any, key: Any, value: Any) -> None:
     if type(container) is dict and id(container) not in run.changes.keys:
-        run.changes.add(Place(container, key_of(run, key)), replayed=False)
-        raise Restart
+        run.restart_with_scratch(Place(container, key_of(run, key)))
     real = container.real if isinstance(container, SharedList) else container
     if type(real) is list and isinstance(key, (int, np.integer)):
         place = Item(real, range(len(real))[key])
         if place not in run.changes.scratch and not run.changes.includes(real):
-            run.changes.add(place, replayed=False)
-            raise Restart
+            run.restart_with_scratch(place)
         run.store(place, value)
         return
     if isinstance(container := run.admit(container), SharedDict):

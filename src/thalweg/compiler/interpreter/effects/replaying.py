@@ -45,7 +45,6 @@ class Replaying(Expressions):
         super().__init__(graph, load_rules, changes)
         self.contexts = 0  # How many `with` statements and handlers of exceptions are around this place.
         self._is_conditional = False
-        self._around: tuple[ast.stmt, ...] = ()
         self._steps: list[_Step] = []
         self._exports = Exports(self)
         self._written_files: set[str | None] = set()
@@ -62,8 +61,8 @@ class Replaying(Expressions):
             self._is_conditional, self.contexts = saved
 
     def compile_or_replay(self, node: ast.stmt, execute: Callable[[ast.stmt], None]) -> None:
-        around = self._around
-        key = self._around = (*around, node)
+        around = self.statement
+        key = self.statement = (*around, node)
         state = self.path, self.raised, self.scope, self.strict, self.appends, self.frame
         mark, steps = self.mark(), len(self._steps)
         try:
@@ -85,13 +84,14 @@ class Replaying(Expressions):
             self._set_aside(node, error)
             self.changes.statements[key] = error
         finally:
-            self._around = around
+            self.statement = around
 
     def _set_aside(self, node: ast.stmt, cause: Exception) -> None:
         try:
             survey = Survey(self, node)
         except Exception:  # What can't be surveyed can't be replayed.
             raise cause from None
+        self.note_changed(*survey.objects.values(), *(place.holder for place in survey.places))
         if self.frame.is_direct:
             buffers.try_as_scratch(self, list(survey.objects.values()))
         has_effects = survey.changes_state or survey.has_output

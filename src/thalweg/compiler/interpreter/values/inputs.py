@@ -1,9 +1,10 @@
 """The caller's data as it comes in, and the checks on a value that is about to be used."""
 
+import ast
 import typing
 from collections.abc import Hashable
 from functools import cached_property
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -18,7 +19,15 @@ from thalweg.compiler.cache.guards import Guards
 from thalweg.compiler.cache.numbers import holds_numbers
 from thalweg.compiler.cache.prologue import Prologue
 from thalweg.compiler.interpreter.values.objects import OrNone, Sometimes
-from thalweg.compiler.interpreter.values.outside import Changing, SharedDict, SharedList, SharedTable, feeding
+from thalweg.compiler.interpreter.values.outside import (
+    Changing,
+    MadeAnew,
+    Restart,
+    SharedDict,
+    SharedList,
+    SharedTable,
+    feeding,
+)
 from thalweg.compiler.ir.graph import Graph
 from thalweg.compiler.ir.nodes import Buffer
 
@@ -30,6 +39,8 @@ class Inputs(Trace):
         self.guards = Guards(changes)
         self.files: dict[str, WatchedFile] = {}  # Those that have been read as data, by their real paths.
         self.buffers: dict[int, tuple[np.ndarray, Array, tuple[Content, Buffer]]] = {}
+        self.statement: tuple[ast.stmt, ...] = ()  # The present one, after those around it and its calls.
+        self._changed: set[int] = set()  # The ids of the real objects that this pass has seen changed.
         self._loaded: set[Place] = set()  # That have been read as data.
         self._stand_ins: dict[int, object] = {}
         self.prologue = Prologue()
@@ -115,7 +126,28 @@ class Inputs(Trace):
             raise feeding(place)
         return self.read(self.scratch, place)
 
+    def note_changed(self, *reals: object) -> None:
+        """Refuse a statement that changes a new object in each pass, such as a set made from the data.
+
+        The passes would never settle, and a replay would keep one object where Python has one for each call.
+        An object from outside is told from those by being met again.
+        """
+        earlier, now = self.changes.by_statement.setdefault(self.statement, {}), {id(r): r for r in reals}
+        self._changed.update(now)
+        if now.keys() - earlier.keys() and earlier.keys() - self._changed - self.buffers.keys():
+            for real in reals:
+                self.checked(real)
+            raise MadeAnew("changes an object that it has made, in a way that can't be compiled")
+        earlier |= now
+
+    def restart_with_scratch(self, place: Place) -> NoReturn:
+        """For an item of a real container, which this pass may have read as data."""
+        self.note_changed(place.holder)
+        self.changes.add(place, replayed=False)
+        raise Restart
+
     def store(self, place: Place, value: object) -> None:
+        self.note_changed(place.holder)
         if place in self.changes.replayed or place in self._loaded or self.changes.includes(place.holder):
             raise feeding(place)
         self.changes.add(place, replayed=False)

@@ -23,6 +23,10 @@ class Restart(BaseException):
     """This pass has read as data something that the cost changes. No handler for a refusal may catch it."""
 
 
+class MadeAnew(FinalError):
+    """What earlier passes took for a change outside the cost is to an object that each call makes."""
+
+
 def feeding(what: object) -> FinalError:
     return FinalError(f"uses {what} as an earlier call left it, which is a side effect on the result")
 

@@ -44,7 +44,6 @@ from thalweg.compiler.interpreter.values.objects import (
     Proxy,
     Record,
 )
-from thalweg.compiler.interpreter.values.outside import Restart
 from thalweg.compiler.interpreter.values.packed import table
 
 INTRINSICS.update({list: containers.new_list, dict: containers.new_dict, setattr: set_attribute})
@@ -117,8 +116,7 @@ def _setitem(run: Run, container: Any, key: Any, value: Any) -> Any:
     if isinstance(container, (List, list, *MAPPINGS)):
         return containers.set_item(run, container, key, value)
     if is_frame(container) and type(key) is str and id(container) not in run.changes.keys:
-        run.changes.add(Item(container, key), replayed=False)
-        raise Restart
+        run.restart_with_scratch(Item(container, key))
     if not isinstance(container, Symbolic):
         raise FinalError(f"assigns to part of a {type(container).__name__}, which can't be compiled")
     return NotImplemented
