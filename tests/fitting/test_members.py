@@ -184,6 +184,16 @@ def test_the_plot_shows_the_curve(fit, tmp_path):
     assert_allclose(bottom.lines[0].get_ydata(), fit.residuals)
 
 
+def test_a_maps_colours_span_a_small_region_but_not_a_wild_pixel():
+    slopes = np.random.default_rng(0).normal(10, 0.1, (10, 10))
+    slopes[0], slopes[5, 5] = 2, 1e6
+    x = np.arange(1.0, 5)
+    maps = thalweg.fit(lambda x, a: a * x, x, slopes[..., None] * x + [0, 0, 1e-3, 0], [1], method="local")
+    image = maps.plot().axes[0].images[0]
+    assert_allclose(image.get_clim(), [2, 10], rtol=0.05)
+    assert image.colorbar.extend == "max"
+
+
 @pytest.mark.slow
 def test_every_kind_of_fit_is_drawn(tmp_path):
     for fit in others():

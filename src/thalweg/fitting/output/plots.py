@@ -118,8 +118,13 @@ def _draw_maps(figure: "Figure", fit: "Fit") -> None:
                 axes.plot(image.ravel(), ".", markersize=3)
                 axes.set_xlabel("problem")
             elif np.isfinite(image).any():
-                # Tukey's outer fences keep a few wild pixels from taking the whole colour scale.
-                low, first, third, high = np.nanpercentile(image, [0, 25, 75, 100])
-                if reach := 3 * (third - first):
-                    low, high = max(low, first - reach), min(high, third + reach)
-                figure.colorbar(axes.imshow(image, origin="lower", aspect="auto", vmin=low, vmax=high))
+                _draw_map(figure, axes, image)
+
+
+def _draw_map(figure: "Figure", axes: "Axes", image: np.ndarray) -> None:
+    """A few wild pixels may not take the whole colour scale. An arrow on the bar marks those off it."""
+    least, first, last, greatest = np.nanpercentile(image, [0, 2, 98, 100])
+    reach = (last - first) or np.inf
+    low, high = (first if least < first - reach else least), (last if greatest > last + reach else greatest)
+    arrows = ("neither", "min", "max", "both")[int(low > least) + 2 * int(high < greatest)]
+    figure.colorbar(axes.imshow(image, origin="lower", aspect="auto", vmin=low, vmax=high), extend=arrows)
