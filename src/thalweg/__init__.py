@@ -1,4 +1,4 @@
-"""Minimise a cost function: differential evolution for the global search, L-BFGS for the finish.
+"""Fit models to data and minimise cost functions, which are compiled unchanged.
 
 The names in ``__all__`` and the adapters in ``thalweg.compat`` are public. Every other module is private.
 """

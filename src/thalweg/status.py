@@ -4,7 +4,12 @@ from enum import IntEnum
 
 
 class Status(IntEnum):
-    """How a solve ended. Only CONVERGED and TARGET_REACHED are successes."""
+    """How a solve ended. Only CONVERGED and TARGET_REACHED are successes.
+
+    OUT_OF_EVALUATIONS, OUT_OF_ITERATIONS and OUT_OF_TIME mean that a limit came first. STOPPED is by the
+    callback, and INTERRUPTED by an exception. RUNNING is seen only in snapshots. The others are FLAT,
+    STALLED, NOISY, UNBOUNDED, NO_FINITE_COST, INFEASIBLE and BAD_GRADIENT, which `Result.message` explains.
+    """
 
     RUNNING = 0  # Zeroed memory must never read as success.
     CONVERGED = 1

@@ -126,7 +126,8 @@ def least_squares(
             `x0=[None] * 3` does so with no guess.
         jac: Returns the Jacobian, with a row for each residual. It is seldom needed.
         batch: Arrays with one row for each problem, whose rows follow `args` in each call.
-        The rest are as in `fit`.
+
+    The other arguments are as in `fit`.
 
     >>> corners, ranges = np.array([[0, 0], [9, 0], [0, 8], [9, 8]]), np.array([5.0, 7.2, 5.0, 7.2])
     >>> place = thalweg.least_squares(lambda p: np.hypot(*(corners - p).T) - ranges, [1, 1], seed=1)

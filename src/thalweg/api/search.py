@@ -72,7 +72,10 @@ def search(
     progress: Switch = "auto",
     checkpoint: StrPath | None = None,
 ) -> Result:
-    """Find the global minimum of `fun(x, *args)` in a box: differential evolution, finished by L-BFGS.
+    """Find the global minimum of `fun(x, *args)` in a box.
+
+    It runs restarts of CMA-ES and of SHADE, an adaptive differential evolution, each polished by a local
+    method, until enough of them agree.
 
     With a small budget, a `Choice`, `output_bounds` or `catch`, it fits models to the points seen instead.
     Every point that `fun` sees is finite, within bounds, whole where asked, feasible, and its own copy.
@@ -92,7 +95,7 @@ def search(
         integrality: For each variable, whether it is an integer; or the names of those that are.
         strategy: "auto" picks "models" or "evolution" by the budget. Or one of SciPy's, such as "rand1bin".
         population: A count of members. Left out, "auto" starts small and grows at each restart.
-        polish: Whether L-BFGS finishes what the population finds.
+        polish: Whether local methods finish, test and challenge what the population finds.
         agree: Stop when this many independent restarts reach the same best cost, or up to six more where
             there is reason for doubt. None goes on to a limit.
         seed: One seed gives one result. Without one, `result.seed` tells which was drawn.

@@ -21,7 +21,7 @@ from thalweg.results.result import Result
     "--strategy", default="auto", help="auto, models, evolution, or a classic one such as rand1bin."
 )
 @click.option("--population", type=int, metavar="N", help="The number of members.")
-@click.option("--polish/--no-polish", default=True, help="Finish with L-BFGS.")
+@click.option("--polish/--no-polish", default=True, help="Finish with a local method.")
 @click.option(
     "--agree", type=int, default=2, metavar="N", help="Restarts that must agree; 0 runs to a limit."
 )

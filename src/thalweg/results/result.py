@@ -60,7 +60,39 @@ class Result:
 
     `fun` is always the cost of `x`. In a batch, every field down to `multipliers` has a leading axis over
     the problems, and `status` is an array of integers that compare equal to members of `Status`. A field that
-    doesn't apply is None.
+    doesn't apply is None. `result["x"]` is `result.x`.
+
+    Attributes:
+        x: The best feasible point seen, or NaN if no cost was finite. A dict if the variables have names.
+        fun: The cost there. For a noisy cost, a mean of repeats.
+        success: Whether there is evidence of convergence, or the target was reached.
+        status: How the solve ended.
+        message: The same in words.
+        nfev: Points at which the cost was evaluated, those of finite differences too.
+        nit: Generations of a search, or iterations of `minimize`.
+        jac: From `minimize`, the gradient at `x`, where it is known.
+        restarts: How many restarts began after the first.
+        agreed: How many reached the best cost.
+        on_bound: For each variable that isn't fixed, whether it ended on a bound.
+        undetermined: Variables that can move with no effect on the cost: their names or flat indices, or in a
+            batch a mask.
+        violation: How far `x` is from meeting the constraints: the sum of its misses, with 1 for each false
+            predicate.
+        multipliers: From `minimize`, for each row of the constraints in the order given, how `fun` changes
+            with the limit that holds it. By finite differences, an equality's has about six digits, and is
+            NaN where rounding leaves no room for steps, as in float32.
+        hess_inv: From `minimize`, the inverse Hessian as an operator: `hess_inv @ v`. If `hess_inv.measured`,
+            `todense()` gives the matrix, whose diagonal is 0 for a fixed variable and infinite for an
+            undetermined one. Otherwise it is an estimate, which is unfit for error bars.
+        seed: Pass it again to repeat the run.
+        compiled: Whether the cost ran as compiled code.
+        plan: Where it ran and why. Print it, or read `compiled`, `device`, `threads`, `workers`, `chunk`,
+            `gradient`, `reason`, and the predicted `seconds` and `memory_bytes`.
+        history: Arrays `evaluations`, `cost` (the best so far), `restart` and `restart_cost`, thinned to at
+            most 512 entries. A batch has none.
+        trials: For a search whose cost ran as Python, a dict for each call with its variables, `cost` and
+            `error`, and any `outputs` and `feasible`. An evolutionary search keeps none past 8 million
+            coordinates.
 
     >>> import thalweg
     >>> result = thalweg.search(lambda x: (x[0] - 1) ** 2, [(-5, 5)], seed=1)
@@ -70,26 +102,24 @@ class Result:
 
     x: np.ndarray | dict[str, Any]
     fun: float | np.ndarray
-    success: bool | np.ndarray  # Evidence of convergence, or the target reached.
+    success: bool | np.ndarray
     status: Status | np.ndarray
     message: str | np.ndarray
-    nfev: int | np.ndarray  # Points at which the cost was evaluated, those of finite differences too.
-    nit: int | np.ndarray  # Generations of a search, or iterations of minimize.
+    nfev: int | np.ndarray
+    nit: int | np.ndarray
     jac: np.ndarray | dict[str, Any] | None = None
     restarts: int | np.ndarray | None = None
-    agreed: int | np.ndarray | None = None  # Restarts that reached the best cost.
-    on_bound: np.ndarray | None = None  # For each variable, whether it ended on a bound.
-    # Variables that can move with no effect on the cost: their names or indices, or in a batch a mask.
+    agreed: int | np.ndarray | None = None
+    on_bound: np.ndarray | None = None
     undetermined: tuple[str | int, ...] | np.ndarray | None = None
-    violation: float | np.ndarray | None = None  # How far x is from meeting the constraints.
-    # For each row of the constraints, in the order given: how `fun` changes with the limit that holds it.
+    violation: float | np.ndarray | None = None
     multipliers: np.ndarray | None = None
     hess_inv: InverseHessian | None = None
     seed: int | None = None
     compiled: bool = False
     plan: Plan = field(default_factory=Plan)
     history: History | None = None
-    trials: Trials | None = None  # Every call of a search whose cost ran as Python.
+    trials: Trials | None = None
     _region: FeasibleRegion | None = (
         None  # For plots of the cost itself. It holds user code, so it isn't saved.
     )
