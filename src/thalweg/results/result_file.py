@@ -1,4 +1,4 @@
-"""Results as JSON. The format is described in docs/long-runs.md."""
+"""Results as JSON. The format is described in docs/formats.md."""
 
 import math
 from collections.abc import Callable

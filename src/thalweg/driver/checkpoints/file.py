@@ -1,6 +1,6 @@
 """Checkpoints on disk: a zip archive of a JSON header and named NumPy arrays, with no pickle.
 
-Version 1 is described in docs/long-runs.md.
+Version 1 is described in docs/formats.md.
 """
 
 import io

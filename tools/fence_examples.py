@@ -1,0 +1,13 @@
+"""For the site: show the docstrings' examples as code, where Markdown would take `>>>` for a quotation."""
+
+import re
+
+import griffe
+
+EXAMPLE = re.compile(r"^>>> .*?(?=\n\n|\Z)", re.DOTALL | re.MULTILINE)
+
+
+class FenceExamples(griffe.Extension):
+    def on_instance(self, *, obj: griffe.Object, **_: object) -> None:
+        if obj.docstring:
+            obj.docstring.value = EXAMPLE.sub(r"```pycon\n\g<0>\n```", obj.docstring.value)
