@@ -54,6 +54,7 @@ plugins:
             show_root_heading: true
             show_source: false
             show_bases: false
+            show_labels: false
             separate_signature: true
             members_order: source
             merge_init_into_class: true
