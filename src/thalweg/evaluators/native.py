@@ -21,6 +21,11 @@ from thalweg.engine.stepper import address, aligned, aligned_zeros
 MAX_FOR_SHARED_FORMS = 4000
 
 
+def is_cheap(program: Program) -> bool:
+    """Whether to take its values from the code for its derivatives, rather than compile more."""
+    return not program.tolerance and sum(program.counts.values()) <= MAX_FOR_SHARED_FORMS
+
+
 class Programs(NamedTuple):
     """A cost's compiled parts, bound to the data of one chunk: a record's index is its row of the batch."""
 
@@ -110,9 +115,7 @@ class NativeCode:
         if not self.descends:
             return None
         program, gradient = self.programs.serving(ASK_GRADIENT if KINDS[kind].is_cost else ASK_JACOBIAN)
-        if program is None or program.tolerance or sum(program.counts.values()) > MAX_FOR_SHARED_FORMS:
-            return None
-        return program, gradient
+        return (program, gradient) if program and is_cheap(program) else None
 
     def evaluate(self, block: Block, single: bool) -> bool:
         """Fill in the answers to a block. Returns whether any of its points needs Python."""

@@ -17,6 +17,7 @@ from thalweg.problem.constraints import Constraints
 from thalweg.problem.variables import Variables
 
 EQUALITY_TOLERANCE = 1e-9  # Of an equality's scale.
+_EQUALITY_SHARES = {char: max(EQUALITY_TOLERANCE, 4 * float(np.finfo(char).eps)) for char in "fd"}
 PROBES = 5  # Of a search.
 BESIDE = 1e-3  # How far a descent's second probe is from its start, relative to each variable's size.
 JACOBIAN_SLACK = 1e-3  # Of the terms of a change. Empirical.
@@ -90,9 +91,10 @@ def read_local_constraints(
     probes = Probes(_points_beside(start, variables.of(0)), variables.names, adapt)
     if not (by_name := _read_parts(named, probes)):
         return None, Functions()
-    curved = {name: part for name, part in by_name.items() if part.function}
-    values = _joined(tuple(part.function for part in curved.values() if part.function))
-    return _rows_of(list(by_name.values()), variables), Functions(values, _joined_jacobian(curved, probes))
+    parts = [*by_name.values()]
+    values = _joined(tuple([part.function for part in parts if part.function]))
+    jacobian = _joined_jacobian(by_name, probes) if any([part.jacobian for part in parts]) else None
+    return _rows_of(parts, variables), Functions(values, jacobian)
 
 
 def named_constraints(constraints: object) -> dict[str, object]:
@@ -109,13 +111,16 @@ def named_constraints(constraints: object) -> dict[str, object]:
 
 
 def _read_parts(named: dict[str, object], probes: Probes) -> dict[str, RowGroup]:
-    parts = {name: _read_one(name, constraint, probes) for name, constraint in named.items()}
-    _check_size(probes.points[0].size, sum(len(part.floors) for part in parts.values()))
-    return {name: part for name, part in parts.items() if part.floors}
+    parts, rows = {}, 0
+    for name, constraint in named.items():
+        if (part := _read_one(name, constraint, probes)).floors:
+            parts[name], rows = part, rows + len(part.floors)
+    _check_size(probes.points.size // len(probes.points), rows)
+    return parts
 
 
 def _rows_of(parts: list[RowGroup], variables: Variables) -> Constraints:
-    share = max(EQUALITY_TOLERANCE, 4 * float(np.finfo(variables.dtype).eps))
+    share = _EQUALITY_SHARES[variables.dtype.char]
     matrices = [part.matrix for part in parts if part.matrix is not None]
     floors, ceilings, tolerances, predicate = [], [], [], []
     for part in parts:
@@ -170,8 +175,7 @@ def _joined(functions: tuple[Function, ...]) -> Function | None:
 
 
 def _joined_jacobian(parts: dict[str, RowGroup], probes: Probes) -> Callable[[Point], np.ndarray] | None:
-    if not any(part.jacobian for part in parts.values()):
-        return None
+    parts = {name: part for name, part in parts.items() if part.function}
     size = probes.points[0].size
     trusted = {name for name, part in parts.items() if part.jacobian and _jacobian_holds(name, part, probes)}
     if wrong := [name for name, part in parts.items() if part.jacobian and name not in trusted]:
@@ -227,6 +231,7 @@ def _jacobian_holds(name: str, part: RowGroup, probes: Probes) -> bool:
         return not (abs(after - before - (first + last) / 2) > slack).any()
 
 
+@lru_cache(8)
 def _irregular(count: int) -> np.ndarray:
     """Shares of 1 with no pattern."""
     return np.arange(1, count + 1) ** 2 * 0.6180339887498949 % 1
@@ -239,18 +244,18 @@ def _points_in_box(variables: Variables) -> np.ndarray:
 
 
 def _points_beside(start: np.ndarray, variables: Variables) -> np.ndarray:
-    """The start, and a point a little way from it towards the farther bounds."""
-    lower, upper, points = variables.lower, variables.upper, np.empty((2, start.size), start.dtype)
-    x = np.minimum(np.maximum(start.ravel(), lower), upper, out=points[0])
+    """The start, and a point a little way from it towards the farther bounds. They are not to be changed."""
+    rows = start.tobytes() + variables.lower.tobytes() + variables.upper.tobytes()
+    return _shared_points(rows, start.dtype, start.shape)
+
+
+@lru_cache(8)  # The solves of a loop mostly have one start.
+def _shared_points(rows: bytes, dtype: np.dtype, shape: tuple[int, ...]) -> np.ndarray:
+    start, lower, upper = np.frombuffer(rows, dtype).reshape(3, -1)
+    x = np.minimum(np.maximum(start, lower), upper)
     above, below = upper - x, x - lower
-    step = _steps(x.size) * np.minimum(abs(x) + np.logical_not(x), above + below)
-    points[1] = x + np.copysign(step, above - below)
-    return points.reshape(2, *start.shape)
-
-
-@lru_cache(8)
-def _steps(count: int) -> np.ndarray:
-    return BESIDE * (1 + _irregular(count))
+    step = BESIDE * (1 + _irregular(x.size)) * np.minimum(abs(x) + (x == 0), above + below)
+    return np.array([x, x + np.copysign(step, above - below)], dtype).reshape(2, *shape)
 
 
 def _read_one(name: str, constraint: Any, probes: Probes) -> RowGroup:

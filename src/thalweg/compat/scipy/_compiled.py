@@ -17,6 +17,7 @@ from thalweg.compiler.differences import finite_differences
 from thalweg.compiler.errors import CompileError
 from thalweg.compiler.interpreter.effects.script import Intercepted
 from thalweg.compiler.program import Launcher, Program, Replay, build_program
+from thalweg.evaluators.native import is_cheap
 from thalweg.problem.arguments import Function
 from thalweg.text import printable_lines
 
@@ -142,14 +143,21 @@ class CompiledFunction:
 
     def _compile(self, example: np.ndarray, args: tuple[object, ...]) -> None:
         self._is_tried, self._example, self._args = True, example, args
-        vars(self).pop("_slopes", None)
+        for launcher in ("_values", "_slopes"):
+            vars(self).pop(launcher, None)
         try:
             program = build_program(self.fun, example, args=args, vector=self.vector, replays=not self.vector)
             self._program, self.size, self.reason = program, program.outputs, program.slower_than_python
-            if not self.reason:  # The numbers that side effects read follow the value.
-                self._values = _launcher(program.replay.program if program.replay else program)
         except CompileError as error:
             self.reason = str(error)
+
+    @functools.cached_property
+    def _values(self) -> Launcher:
+        """The values come first, and then any derivatives, or the numbers that side effects read."""
+        program = self._program
+        if program.replay:
+            return _launcher(program.replay.program)
+        return self._slopes if "_slopes" in vars(self) and is_cheap(program) else _launcher(program)
 
     @functools.cached_property
     def _slopes(self) -> Launcher:
