@@ -1,7 +1,12 @@
-"""Small problems through thalweg.compat.scipy, beside scipy.optimize with the same arguments."""
+"""Small problems through thalweg.compat.scipy, beside scipy.optimize with the same arguments.
 
+A first call is made in a new process, after the imports. SciPy's follows it there, and so finds NumPy warm.
+"""
+
+import multiprocessing
 import os
 import statistics
+from functools import partial
 
 import numpy as np
 import scipy.optimize
@@ -13,6 +18,7 @@ T = np.linspace(0, 4, 50)
 Y = 3 * np.exp(-0.7 * T) + 0.5 + 0.05 * np.sin(40 * T)
 START = [1.0, 1.0, 1.0]
 BOX = [(0, 10)] * 3
+MODULES = thalweg.compat.scipy, scipy.optimize
 
 
 def decay(t, height, rate, offset):
@@ -45,20 +51,40 @@ def calls_for(model):
     }
 
 
-def measure(call, repeats):
-    """Our first call, our later ones, and SciPy's."""
-    first = best_seconds(lambda: call(thalweg.compat.scipy), 1)
-    later = best_seconds(lambda: call(thalweg.compat.scipy), repeats)
-    return first, later, best_seconds(lambda: call(scipy.optimize), repeats)
+def first_calls(model, name):
+    call = calls_for(model)[name]
+    return [best_seconds(partial(call, module), 1) for module in MODULES]
+
+
+def measure(model, name, quick):
+    """How much longer our first call takes than SciPy's; our later ones; and SciPy's."""
+    if quick:
+        ours, theirs = first_calls(model, name)
+    else:
+        with multiprocessing.get_context("spawn").Pool(1) as pool:
+            ours, theirs = pool.apply(first_calls, (model, name))
+    call = calls_for(model)[name]
+    return ours - theirs, *(best_seconds(partial(call, module), 2 if quick else 20) for module in MODULES)
+
+
+def sweep(module, count):
+    """A ridge's weight changes at each call, as a float."""
+    for weight in np.geomspace(1e-3, 10, count):
+        module.minimize(lambda p, w: np.sum((decay(T, *p) - Y) ** 2) + w * p @ p, START, args=(weight,))
 
 
 def main(quick: bool) -> None:
     for title, model in (("compiled", decay), ("in Python", uncompilable)):
-        times = {name: measure(call, 1 if quick else 9) for name, call in calls_for(model).items()}
+        times = {name: measure(model, name, quick) for name in calls_for(model)}
         rows = [
             [name, *(f"{1e3 * seconds:.2f}" for seconds in row), f"{row[2] / row[1]:.1f}x"]
             for name, row in times.items()
         ]
-        print_table([f"a model {title}", "first call, ms", "later, ms", "SciPy, ms", "speed-up"], rows)
+        columns = ["first call over SciPy's, ms", "later, ms", "SciPy, ms", "speed-up"]
+        print_table([f"a model {title}", *columns], rows)
         print(f"\nMedian speed-up: {statistics.median(row[2] / row[1] for row in times.values()):.1f}x")
-    print("\nA first call compiles only what the rows above it have not.")
+    count = 20 if quick else 200
+    ours, theirs = (best_seconds(partial(sweep, module, count), 1) for module in MODULES)
+    print(
+        f"\nA sweep over {count} weights, compiling included: {1e3 * ours:.0f} ms; SciPy, {1e3 * theirs:.0f}."
+    )

@@ -20,6 +20,7 @@ import thalweg
 from benchmarks.common import best_seconds, print_table
 from benchmarks.hock_schittkowski import PROBLEMS
 
+REPEATS = 20  # As in a loop of solves.
 SOLVERS = {
     "SLSQP, defaults": partial(scipy.optimize.minimize, method="SLSQP"),
     "SLSQP, ftol=1e-10": partial(
@@ -44,8 +45,12 @@ def feasible_cost(problem, x):
     return cost(x) if np.concatenate(misses).max() <= 1e-6 else np.inf
 
 
+def solving_cost(problem):
+    return problem.best + 1e-6 * max(abs(problem.best), 1)
+
+
 def is_solved(problem, x):
-    return feasible_cost(problem, x) <= problem.best + 1e-6 * max(abs(problem.best), 1)
+    return feasible_cost(problem, x) <= solving_cost(problem)
 
 
 def is_local_minimum(problem, x):
@@ -120,6 +125,21 @@ def print_portfolios(quick):
     )
 
 
+def seconds_to_solve(problem):
+    """In Python, from the call until the cost is first low enough. The evidence of a minimum comes after."""
+    call, enough, times = call_of(SOLVERS["Thalweg, compile=False"], problem), solving_cost(problem), []
+
+    def watched(x):
+        if (value := call.args[0](x)) <= enough:
+            times.append(time.perf_counter() - began)
+        return value
+
+    for _ in range(5):
+        began = time.perf_counter()
+        call.func(watched, *call.args[1:], **call.keywords)
+    return min(times)
+
+
 def print_times(problems):
     firsts, seconds = [], {name: [] for name in SOLVERS}
     for problem in problems:
@@ -127,13 +147,22 @@ def print_times(problems):
         call_of(thalweg.minimize, problem)()
         firsts.append(time.perf_counter() - began)
         for name, solver in SOLVERS.items():
-            seconds[name].append(best_seconds(call_of(solver, problem)))
+            seconds[name].append(best_seconds(call_of(solver, problem), REPEATS))
     rows = [
         [name, f"{1e6 * np.median(times):.0f}", f"{np.median(np.divide(times, seconds['Thalweg'])):.1f}"]
         for name, times in seconds.items()
     ]
     rows.append(["Thalweg's first call", f"{1e6 * np.median(firsts):.0f}", ""])
     print_table(["Later calls, medians", "Microseconds", "Over Thalweg's"], rows)
+    ratios = [
+        seconds_to_solve(problem) / slsqps
+        for problem, slsqps in zip(problems, seconds["SLSQP, defaults"], strict=True)
+        if all(is_solved(problem, call_of(solver, problem)().x) for solver in SOLVERS.values())
+    ]
+    print(
+        f"\nWith compile=False, the time to the least cost over SLSQP's, on {len(ratios)} that all solve:"
+        f" median {np.median(ratios):.2f}, most {max(ratios):.2f}, {np.sum(np.array(ratios) > 1.3)} over 1.3."
+    )
 
 
 def main(quick):

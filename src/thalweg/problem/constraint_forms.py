@@ -92,8 +92,8 @@ def read_local_constraints(
     if not (by_name := _read_parts(named, probes)):
         return None, Functions()
     parts = [*by_name.values()]
-    values = _joined(tuple([part.function for part in parts if part.function]))
-    jacobian = _joined_jacobian(by_name, probes) if any([part.jacobian for part in parts]) else None
+    values = _joined(tuple(part.function for part in parts if part.function))
+    jacobian = _joined_jacobian(by_name, probes) if any(part.jacobian for part in parts) else None
     return _rows_of(parts, variables), Functions(values, jacobian)
 
 
