@@ -5,6 +5,7 @@ import tracemalloc
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy.integrate import solve_ivp
 
 import thalweg
 from tests.fitting.support import GUESS, TRUTH, X, errors, line, noisy, peak
@@ -85,3 +86,13 @@ def test_a_batch_of_likelihoods_has_the_textbook_errors():
     expected = fit.x[:3, 1:2] / np.sqrt([80, 160]) * [[0, 1], [1, 1], [1, 1]]
     assert_allclose(errors(fit)[:3, :2], expected, rtol=1e-5)
     assert np.isinf(errors(fit)[:3, 2:]).all() and np.isnan(errors(fit)[3]).all()
+
+
+def test_a_fit_through_solve_ivp_has_no_side_effects_to_keep_it_from_threads():
+    def decay(t, rate):
+        return solve_ivp(lambda t, y: -rate * y, (0, 4), [1.0], t_eval=t, rtol=1e-8, atol=1e-10).y[0]
+
+    t, rates = np.linspace(0, 4, 9), np.array([0.5, 1.5])
+    fits = thalweg.fit(decay, t, np.exp(-rates[:, None] * t), [1], method="local", workers=2)
+    assert fits.compiled, fits.plan.reason
+    assert_allclose(fits.params["rate"], rates, rtol=1e-6)

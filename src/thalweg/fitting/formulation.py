@@ -171,17 +171,23 @@ def _model_shape(value: object, y: np.ndarray, columns: tuple[np.ndarray, ...]) 
         raise ValueError("The model returned complex numbers, but y is real. Return .real or abs() of them.")
     shape = curve.shape or (columns[0].shape if columns and y.ndim > 1 else y.shape)
     if y.shape[max(y.ndim - len(shape), 0) :] != shape:
-        hint = " The axes of a batch come first." * (y.shape[: len(shape)] == shape)
-        hint = " Drop the axes of length 1." if np.squeeze(curve).shape == np.squeeze(y).shape else hint
-        raise ValueError(f"The model returned the shape {shape}, but y has the shape {y.shape}.{hint}")
+        raise ValueError(_wrong_shape(shape, y))
     return shape
+
+
+def _wrong_shape(shape: Shape, y: np.ndarray) -> str:
+    hint = " The axes of a batch come first." * (y.shape[: len(shape)] == shape)
+    hint = " Drop the axes of length 1." if tuple(n for n in shape if n != 1) == y.squeeze().shape else hint
+    return f"The model returned the shape {shape}, but y has the shape {y.shape}.{hint}"
 
 
 def _curve(value: Any, y: np.ndarray) -> np.ndarray:
     curve = np.asarray(value)
-    if value is None or curve.shape not in (y.shape, ()) or curve.dtype.kind == "c" != y.dtype.kind:
+    if value is None or curve.dtype.kind == "c" != y.dtype.kind:
         _model_shape(value, y, ())
-        raise ValueError(f"The model returned the shape {curve.shape}, but y has the shape {y.shape}.")
+    # The length of an ODE's solution varies. Any statement here but `raise` would compile as a side effect.
+    if curve.shape not in (y.shape, ()):
+        raise ValueError(_wrong_shape(curve.shape, y))
     return curve
 
 
