@@ -110,7 +110,6 @@ def test_saddles_and_plateaus_are_left(cost, start, constraints, bounds, least, 
     [
         (lambda x: -x[0] - x[1], LinearConstraint([1, -1], 1, 1), Status.UNBOUNDED),
         (lambda x: -x[0], {"type": "eq", "fun": lambda x: x[1] - x[0] ** 2}, Status.UNBOUNDED),
-        (lambda x: x[0], {"type": "ineq", "fun": lambda x: x[0] * x[1] - 1}, None),  # No point is lowest.
         (distance, [DISC, LinearConstraint([1, 1], 3)], Status.INFEASIBLE),
         (distance, LinearConstraint([[1, 1], [1, 1]], [2, -np.inf], [np.inf, 1]), Status.INFEASIBLE),
         (distance, lambda x: x[0] != x[0], Status.INFEASIBLE),
@@ -120,8 +119,16 @@ def test_saddles_and_plateaus_are_left(cost, start, constraints, bounds, least, 
 )
 def test_failures_say_what_they_are(cost, constraints, status, compile):
     result = thalweg.minimize(cost, [2, 3], constraints=constraints, compile=compile)
-    assert not result.success and status in (None, result.status)
+    assert not result.success and result.status == status
     assert (result.violation > 0) == (result.nfev == 0) == (status == Status.INFEASIBLE)
+
+
+@BOTH_WAYS
+def test_where_no_point_is_lowest_success_needs_the_infimum_and_names_the_variable_that_ran_off(compile):
+    above_hyperbola = {"type": "ineq", "fun": lambda x: x[0] * x[1] - 1}
+    result = thalweg.minimize(lambda x: x[0], [2, 3], constraints=above_hyperbola, compile=compile)
+    assert result.violation == 0
+    assert not result.success or (result.fun < 1e-20 and result.undetermined == (1,))
 
 
 def test_noise_and_a_wrong_gradient_are_no_success():
@@ -215,7 +222,7 @@ def test_a_checkpoint_goes_on_exactly(constraints, compile, tmp_path):
         return thalweg.minimize(distance, start, constraints=constraints, compile=compile, **options)
 
     path, whole = tmp_path / "run.ckpt", solve()
-    for limit in (2, 5):
+    for limit in (2, 4):
         assert solve(checkpoint=path, max_evaluations=limit).status == Status.OUT_OF_EVALUATIONS
     resumed = solve(checkpoint=path)
     assert resumed.success and resumed.nfev == whole.nfev and np.array_equal(resumed.x, whole.x)

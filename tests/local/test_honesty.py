@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import optimize
 
 import thalweg
-from benchmarks import honesty
+from benchmarks import honesty, mgh
 from benchmarks.honesty_problems import problems
 from tests.local.problems import bowl, rosenbrock
 from thalweg import Status
@@ -76,7 +76,8 @@ def test_a_cubic_over_calendar_years_with_its_error_bars(compile):
         result = thalweg.minimize(cubic, start, compile=compile)
         assert result.success
         # The leading coefficient doesn't depend on where the years are counted from.
-        assert_allclose([result.x[0], 2 * variances(result)[0]], [best[0], covariance[0, 0]], rtol=1e-2)
+        assert_allclose(result.x[0], best[0], rtol=1e-3)
+        assert_allclose(2 * variances(result)[0], covariance[0, 0], rtol=0.03)  # The worst of 200 starts.
 
 
 @both_ways
@@ -110,11 +111,60 @@ def test_hess_inv_of_fixed_and_undetermined_variables(compile, dtype):
         assert thalweg.minimize(product, [2, 2, 2], inverse_hessian=earlier.hess_inv).success
 
 
-def test_a_variable_on_a_bound_is_tied_to_no_other():
+def test_a_variable_on_a_bound_counts_as_fixed_there():
     hessian = np.array([[2.0, 1, 1], [1, 3, 1], [1, 1, 4]])
     result = thalweg.minimize(lambda x: x @ hessian @ x / 2, [3, 3, 3], bounds=[(-5, 5), (-5, 5), (1, 5)])
     assert_allclose(result.hess_inv.todense()[:2], np.c_[np.linalg.inv(hessian[:2, :2]), [0, 0]], rtol=1e-4)
-    assert_allclose(variances(result)[2], np.linalg.inv(hessian)[2, 2], rtol=1e-2)
+    assert variances(result)[2] == 0
+
+
+@pytest.mark.parametrize("free", [0, 1, 5])
+def test_a_plain_minimum_takes_one_gradient_for_each_free_variable_and_one_for_the_bounds(free):
+    centre, costs = np.where(np.arange(30) < free, 0.5, 3), []
+
+    def cost(x):
+        costs.append(np.sum((x - centre) ** 2))
+        return costs[-1], 2 * (x - centre)
+
+    result = thalweg.minimize(cost, np.full(30, 0.2), jac=True, bounds=[(0, 1)])
+    assert result.success and result.hess_inv.measured
+    assert_allclose(result.x, np.minimum(centre, 1), rtol=1e-9)
+    assert result.nfev - (1 + np.argmax(np.array(costs) < result.fun + 1e-9)) <= free + 2
+
+
+@pytest.mark.parametrize("weight", [1, 1e-3])
+def test_a_bound_that_only_a_wrong_gradient_holds(weight):
+    slopes = np.array([1, 1, -weight])
+    result = thalweg.minimize(lambda x: (slopes @ x, abs(slopes)), [1.5] * 3, jac=True, bounds=[(1, 2)])
+    assert not result.success or result.x.tolist() == [1, 1, 2]
+
+
+@both_ways
+def test_a_valley_that_leaves_a_bound_at_a_slant(compile):
+    """On the bound and just off the floor, the slope says that the bound holds."""
+    for start in np.random.default_rng(0).uniform(0, 0.1, 10):
+        result = thalweg.minimize(
+            lambda x: 1e12 * (x[1] - x[0]) ** 2 + (x[0] - 2) ** 2 + 1,
+            [1, start],
+            bounds=[(1, 5), (-5, 5)],
+            compile=compile,
+        )
+        assert_allclose(result.x, [2, 2], rtol=1e-4)
+
+
+def test_a_narrow_valley_that_curves_is_followed_in_long_steps():
+    counts = []
+    for start, top in np.random.default_rng(0).uniform([0.5, 12], [3, 18], (10, 2)):
+        result = thalweg.minimize(
+            lambda x: np.sum(mgh.powell_badly_scaled(x) ** 2),
+            [0, start],
+            bounds=[(-7e-6, 8.5e-6), (-2, top)],
+            compile=False,
+        )
+        assert result.success
+        assert_allclose(result.x, [8.5e-6, 1e-4 / 8.5e-6], rtol=1e-5)
+        counts.append(result.nfev)
+    assert max(counts) < 400  # Straight steps take over 1,000.
 
 
 @pytest.mark.parametrize(("size", "options"), [(2, {"max_iterations": 3}), (200, {})])

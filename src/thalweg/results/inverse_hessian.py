@@ -184,8 +184,8 @@ class InverseHessian:
 class MeasuredInverseHessian(InverseHessian):
     """From the curvatures along conjugate directions, one for each of the `variables` that aren't fixed.
 
-    A fixed variable has 0 and an undetermined one infinity. Those, and variables on a bound, are tied to
-    no others.
+    A variable that is fixed or on a bound has 0, and an undetermined one infinity. Those are tied to no
+    others.
     """
 
     measured = True
@@ -204,13 +204,12 @@ class MeasuredInverseHessian(InverseHessian):
     @cached_property
     def _base(self) -> np.ndarray:
         variables, directions, curvatures, on_bound, undetermined = self._parts
-        matrix, is_curved = np.zeros(self.shape), curvatures > 0
+        matrix, is_curved = np.zeros(self.shape), (curvatures > 0) & ~on_bound
         with np.errstate(all="ignore"):
-            directions = np.where(on_bound[:, None], np.diag(np.diag(directions)), directions)
             roots = directions[is_curved] / np.sqrt(curvatures[is_curved, None])
             matrix[np.ix_(variables, variables)] = roots.T @ roots
         infinite = undetermined.copy()
-        infinite[variables[~is_curved]] = True
+        infinite[variables[~is_curved & ~on_bound]] = True
         matrix[infinite] = matrix[:, infinite] = 0
         matrix[infinite, infinite] = np.inf
         return matrix

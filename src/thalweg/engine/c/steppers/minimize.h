@@ -60,10 +60,9 @@ DEVICE_FN bool minimize_has_help(const MinimizeSettings *s) {
 }
 
 // Most descents end at a plain minimum, where the test of L-BFGS would only repeat what Newton's method measures.
-// With exact gradients it is cheap, and saves as many iterations as it costs.
 DEVICE_FN whole minimize_begin(Team team, const MinimizeSettings *s, MinimizeState *state) {
     minimize_restart(team, s, state, NAN);
-    if (minimize_has_help(s) && !s->lbfgs.gradient) lbfgs_defer_test(&state->lbfgs);
+    if (minimize_has_help(s)) lbfgs_defer_test(&state->lbfgs);
     return MINIMIZE_DESCEND;
 }
 
@@ -155,12 +154,13 @@ DEVICE_FN whole minimize_descend(Team team, const MinimizeSettings *s, MinimizeS
 // with no more noise than the rounding of a sum of squares.
 DEVICE_FN bool minimize_is_plain(Newton run, const MinimizeState *state) {
     const NewtonState *newton = &state->newton;
+    if (newton->outcome != NEWTON_MINIMUM) return false;
     const bool is_close = newton_length(run, newton_row(run, NEWTON_STEP)) <= NEWTON_SHORT_STEP;
     const wide size = fabs(newton->cost);
     const wide rounding = REAL_EPSILON * (size + sqrt(size) * sqrt(newton->range) + REAL_EPSILON * newton->range);
     const bool is_lowest = state->ledger.best_cost >= newton->cost - MINIMIZE_GAP_MARGIN * newton->gap;
-    const bool is_quiet = newton->noise <= MINIMIZE_QUIET * rounding || size <= NEWTON_VANISHED * newton->range;
-    return newton->outcome == NEWTON_MINIMUM && is_close && is_quiet && is_lowest;
+    const bool is_quiet = newton->noise <= MINIMIZE_QUIET * rounding || newton_cost_vanishes(newton);
+    return is_close && is_quiet && is_lowest;
 }
 
 // The status that Newton's method leaves, given that of the descent before it. RUNNING calls for another descent.
@@ -179,8 +179,18 @@ DEVICE_FN whole minimize_judge(const MinimizeSettings *s, MinimizeState *state, 
 DEVICE_FN whole minimize_test(Team team, const MinimizeSettings *s, MinimizeState *state, VectorBox box) {
     NewtonState *newton = &state->newton;
     const Newton run = {team, &s->newton, newton, box, ARRAY(real, s->lbfgs.x), ARRAY(real, s->lbfgs.least_scales)};
+    if (newton->passes == 0 && state->verdict == STOPPED && s->lbfgs.gradient) {
+        newton_make_tentative(run, ARRAY(real, s->lbfgs.g));
+    }
+    const whole chords = newton->chords;
     LocalOutcome local;
     newton_step(run, &local);
+    if (newton->chords > chords) {  // Such a step counts as one of the descent's.
+        team_copy(ARRAY(real, s->lbfgs.g), ARRAY(real, s->newton.derivatives), s->rules.size);
+        state->lbfgs.cost = newton->cost;
+        state->ledger.iterations++;
+        state->earlier_iterations++;
+    }
     if (newton->moved) state->lbfgs.has_gradient = false;
     if (local.status == RUNNING) {
         ledger_ask(&state->ledger, local.request);
@@ -188,6 +198,10 @@ DEVICE_FN whole minimize_test(Team team, const MinimizeSettings *s, MinimizeStat
         return MINIMIZE_TEST;
     }
     if (!s->newton.moves) return MINIMIZE_STOP;
+    if (newton->is_tentative && !minimize_is_plain(run, state)) {
+        lbfgs_resume_test(&state->lbfgs);
+        return MINIMIZE_DESCEND;
+    }
     state->ledger.iterations += newton->moved;
     if (state->verdict == STOPPED) state->verdict = minimize_is_plain(run, state) ? CONVERGED : RUNNING;
     else state->verdict = minimize_judge(s, state, newton->outcome);

@@ -12,6 +12,7 @@
 // The Wolfe conditions, as in Nocedal and Wright, section 3.1.
 #define LBFGS_C1 1e-4
 #define LBFGS_C2 0.9
+#define LBFGS_CLOSE_ITERATIONS 8           // That a fast descent takes from LBFGS_FIRST_TEST to LBFGS_HANDOVER.
 #define LBFGS_PATIENCE(n) (40 + 10 * (n))  // The most iterations between second-order tests that can span the space.
 
 // How far to go when no pair sets the scale. It doesn't depend on the size of g, so nor does anything after it.
@@ -123,15 +124,28 @@ DEVICE_FN void lbfgs_accept_gtol(Lbfgs run) {
     lbfgs_end(run, CONVERGED);
 }
 
+// A descent that converges fast is handed over early. One that doesn't needs a better model, which its own test gives
+// cheaply with exact gradients. Forward differences just go on for as long as they can.
+DEVICE_FN wide lbfgs_deferred_threshold(Lbfgs run, wide shortest) {
+    LbfgsState *state = run.state;
+    state->close_iterations += shortest <= LBFGS_FIRST_TEST;
+    const bool is_fast = state->close_iterations <= LBFGS_CLOSE_ITERATIONS;
+    if (!run.settings->gradient) return is_fast ? 10 * LBFGS_LENIENCE : LBFGS_LENIENCE;
+    state->defers = is_fast;
+    return is_fast ? LBFGS_HANDOVER : state->test.threshold;
+}
+
 DEVICE_FN bool lbfgs_needs_test(Lbfgs run, bool scaled) {
-    const LbfgsState *state = run.state;
+    LbfgsState *state = run.state;
     const LbfgsTest *test = &state->test;
     if (!(state->gain > 0) || isinf(state->gain)) return true;
     if (state->failures > 0 || state->iterations == 0) return false;
     if (test->count > 0 && state->iterations == test->iteration) return false;
     const wide shortest = scaled ? MIN(state->length, 10 * state->moved) : state->moved;
     const bool is_hidden = state->length <= LBFGS_LENIENCE && state->gain <= state->noise.resolution;
-    if (shortest <= test->threshold || is_hidden) return true;
+    const wide threshold =
+        state->defers && test->count == 0 ? lbfgs_deferred_threshold(run, shortest) : test->threshold;
+    if (shortest <= threshold || is_hidden) return true;
     if (run.size >= run.settings->capacity) return state->unresolved >= 10;
     // A model that has taken this long is poor, and probes are a cheap way to a better one.
     return state->unresolved >= 3 || state->iterations - test->iteration >= LBFGS_PATIENCE(run.size);

@@ -26,10 +26,14 @@ DEVICE_FN void lbfgs_start(Team team, const LbfgsSettings *settings, LbfgsState 
     state->test.threshold = !tight ? LBFGS_LOOSE / 10 : spans ? LBFGS_FIRST_TEST : LBFGS_TOLERANCE;
 }
 
-// For a caller that has a test of its own, and wants it once forward differences have done what they can.
-DEVICE_FN void lbfgs_defer_test(LbfgsState *state) {
-    state->defers = true;
-    state->test.threshold = LBFGS_LENIENCE;
+// For a caller that has a test of its own, and wants it once steps are short enough for that to finish.
+DEVICE_FN void lbfgs_defer_test(LbfgsState *state) { state->defers = true; }
+
+// Goes on with the test that was deferred. The caller may have moved x a little, with its cost and gradient.
+DEVICE_FN void lbfgs_resume_test(LbfgsState *state) {
+    state->defers = false;
+    state->status = RUNNING;
+    state->phase = LBFGS_TEST;
 }
 
 // Goes on to the tight tolerance after a loose solve has converged.

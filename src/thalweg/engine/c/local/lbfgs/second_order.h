@@ -64,7 +64,7 @@ DEVICE_FN void lbfgs_begin_test(Lbfgs run) {
         if (widest == 0) lbfgs_end(run, CONVERGED);
         if (widest == 0) return;
     }
-    if (state->defers && test->count == 0 && state->iterations > 0 && state->failures == 0) {
+    if (state->defers && test->count == 0 && state->iterations > 0) {
         lbfgs_end(run, STOPPED);
         return;
     }

@@ -16,6 +16,7 @@
 #define LBFGS_TOLERANCE 1e-6     // A Newton step this short ends the solve.
 #define LBFGS_HIDDEN 2e-6        // So does one this short, if rounding would hide its gain.
 #define LBFGS_LENIENCE 1e-4      // And one this short, once rounding stops progress.
+#define LBFGS_HANDOVER 1e-4      // A quasi-Newton step this short calls for a test that was deferred.
 #define LBFGS_REACH 1e-3         // The probes of that test, with exact gradients.
 #define LBFGS_LOOSE 1e-3         // The tolerance of a loose solve.
 #define LBFGS_UNSEEN_SCALE 4096  // Tried for a variable that makes no difference at its own scale.
@@ -24,6 +25,7 @@
 #define LBFGS_TOLERANCE 1e-9
 #define LBFGS_HIDDEN 1e-7
 #define LBFGS_LENIENCE 1e-7
+#define LBFGS_HANDOVER 1e-5
 #define LBFGS_REACH 1e-6
 #define LBFGS_LOOSE 1e-4
 #define LBFGS_UNSEEN_SCALE 1
@@ -171,7 +173,8 @@ typedef struct {
     whole phase;
     whole resume;  // The phase that follows finite differences or an update.
     whole tight;
-    whole defers;  // Whether it ends, as STOPPED, where a descent without trouble would call its first test.
+    whole defers;  // Whether it ends, as STOPPED, where it would call its first test.
+    whole close_iterations;  // Those since its steps became short, while it defers.
     whole iterations;
     whole gradients;
     whole has_gradient;  // At x.

@@ -7,11 +7,10 @@
 #define THALWEG_LOCAL_NEWTON_DIRECTIONS_H
 
 #include "../../differences/stencil.h"
-#include "state.h"
+#include "held.h"
 
 #define NEWTON_MOST_ATTEMPTS 14  // At one direction.
 #define NEWTON_LONGEST 0.5       // A stencil that has seen nothing stays on its variables' side of zero.
-#define NEWTON_AIM 30            // A new length aims at this multiple of NEWTON_RESOLVED.
 #define NEWTON_CUBIC 0.03        // The most of these terms in a parabola, as shares of the square term.
 #define NEWTON_QUARTIC 0.01
 #define NEWTON_MISFIT 1e-4           // Of a parabola that is seen from one side.
@@ -67,6 +66,7 @@ DEVICE_FN void newton_record(Newton run, whole shape, wide slope, wide curvature
     state->curved_count += shape == NEWTON_CURVED;
     state->rough |= shape >= NEWTON_KINKED;
     state->kinked |= shape == NEWTON_KINKED;
+    if (state->is_tentative && shape > NEWTON_ON_BOUND) state->outcome = NEWTON_UNPROVEN;
     state->phase = NEWTON_NEXT_DIRECTION;
 }
 
@@ -82,8 +82,7 @@ DEVICE_FN void newton_next_direction(Newton run) {
     const NewtonStencil blank = {0};
     state->stencil = blank;
     state->stencil.one_sided = one_sided;
-    const wide length = (above >= below ? 1 : -1) *
-                        MAX(NEWTON_FIRST_LENGTH * newton_scale(run, k), 16 * REAL_EPSILON * fabs(newton_x(run, k)));
+    const wide length = (above >= below ? 1 : -1) * newton_first_length(run, k);
     EACH(a, state->count) newton_row(run, NEWTON_LINE)[a] = a == k ? length : 0;
     state->phase = NEWTON_PLACE_STENCIL;
 }
@@ -103,6 +102,7 @@ DEVICE_FN void newton_place_stencil(Newton run) {
 DEVICE_FN void newton_retry(Newton run, wide factor) {
     newton_stretch(run, factor);
     run.state->stencil.shrunk |= factor < 1;
+    if (run.state->is_tentative && factor < 1) run.state->outcome = NEWTON_UNPROVEN;
     run.state->phase = NEWTON_PLACE_STENCIL;
 }
 
@@ -120,13 +120,6 @@ DEVICE_FN void newton_forbidden(Newton run) {
     const bool is_close = run.state->stencil.attempts >= 3 && run.state->stencil.shrunk;
     if (run.settings->constrained || is_close) newton_record(run, NEWTON_ROUGH, 0, 0);
     else newton_retry(run, (wide)1 / 32);
-}
-
-DEVICE_FN wide newton_slope_at_x(Newton run, GLOBAL const wide *vector) {
-    GLOBAL const wide *g = newton_row(run, NEWTON_GRADIENT);
-    wide slope = 0;
-    for (whole a = 0; a < run.state->count; a++) slope += vector[a] != 0 ? vector[a] * g[a] : 0;
-    return slope;
 }
 
 // Where the costs and the slopes at x and at the first end fit one clear parabola, that gives the second end too.
@@ -162,6 +155,14 @@ DEVICE_FN void newton_take_ends(Newton run) {
     if (!isfinite(first + second)) {
         newton_forbidden(run);
         return;
+    }
+    if (stencil->one_sided && stencil->attempts == 1 && !state->rough) {
+        const NewtonFit fit = newton_fit(run);
+        if (newton_is_firm(state, fit.slope, fit.curvature)) {
+            state->least_hold = MIN(fit.slope, state->least_hold);
+            newton_record(run, NEWTON_ON_BOUND, fit.slope, 0);
+            return;
+        }
     }
     const wide size = MAX(fabs(first), fabs(second));
     const bool is_short = size < resolved && !stencil->shrunk;
@@ -258,6 +259,7 @@ DEVICE_FN void newton_take_stencil(Newton run) {
                        (state->stencil.conjugations == 1 && !newton_uses_gradient(run) ? 4 * fabs(fit.cubic) : 0);
     const wide seen = state->stencil.one_sided ? MAX(fabs(curvature), fabs(slope)) : fabs(curvature);
     const bool cancels = explained > seen && explained > NEWTON_VISIBLE * noise;
+    if (cancels) state->cancellation = MAX(explained / seen, state->cancellation);
     if (cancels && error > NEWTON_CURVATURE_ERROR * seen) {
         state->stencil.shrunk &= state->stencil.conjugations > 2;
         const wide growth = state->stencil.shrunk ? 1 : newton_growth(run, MAX(seen, error), seen > 8 * error);

@@ -10,19 +10,22 @@
 #ifdef THALWEG_FLOAT32
 #define NEWTON_FIRST_LENGTH 2e-2  // Of a stencil. Near the fourth root of epsilon, as second differences need.
 #define NEWTON_SHORT_STEP 1e-2    // A Newton step that counts as none, where the cost vanishes.
-#define NEWTON_VANISHED 1e-11     // Such a cost, as a share of its change across the variables' scales.
+#define NEWTON_NIL_STEP 1e-6      // One that counts as none, if its gain does too.
+#define NEWTON_VANISHED 1e-11     // A cost that vanishes, as a share of its change across the variables' scales.
 #define NEWTON_RESOLVED 300       // A second difference that is a good measurement.
 #define NEWTON_SLIGHT 100         // A gain that leaves the measurements valid.
 #define NEWTON_DECADES 6          // How closely a scan approaches zero or a bound, and how far it goes with none.
 #else
 #define NEWTON_FIRST_LENGTH 1e-4
 #define NEWTON_SHORT_STEP 1e-5
+#define NEWTON_NIL_STEP 1e-9
 #define NEWTON_VANISHED 1e-20
 #define NEWTON_RESOLVED 1e4
 #define NEWTON_SLIGHT 1e5
 #define NEWTON_DECADES 14
 #endif
 #define NEWTON_VISIBLE 32  // The least change that is surely not rounding.
+#define NEWTON_AIM 30      // A new length aims at this multiple of NEWTON_RESOLVED.
 
 typedef struct {
     whole size;
@@ -51,7 +54,9 @@ typedef enum {
     NEWTON_LOWEST,      // By coordinate: the lowest point seen.
     NEWTON_RELEASE,     // By coordinate: a small move off every bound.
     NEWTON_STEP,        // By coordinate: the last pass's Newton step.
-    NEWTON_GRADIENT,    // By coordinate: the mean of the gradients just to either side of x.
+    NEWTON_BEND,        // By coordinate: what a trial adds to that, for each square of its step.
+    NEWTON_ACROSS,      // By coordinate: the move from a trial that is being tried.
+    NEWTON_GRADIENT,    // By coordinate: the gradient at x, or the mean of those just to either side.
     NEWTON_ROWS,
 } NewtonRow;
 
@@ -71,19 +76,25 @@ typedef enum {
 typedef enum {
     NEWTON_MINIMUM = 1,  // Every direction was measured, and none leads down.
     NEWTON_LOWER,        // It has moved to a lower point, from which a descent should go on.
-    NEWTON_UNPROVEN,     // The cost isn't smooth here, and nothing lower was found.
+    NEWTON_UNPROVEN,     // The cost isn't smooth here, and nothing lower was found; or a tentative test gave up.
     NEWTON_STUCK,        // The measurements lead down but the steps don't, or x may be on a crease.
 } NewtonOutcome;
 
 typedef enum {
     NEWTON_BEGIN_PASS,
     NEWTON_TAKE_NOISE,
+    NEWTON_TAKE_RELEASE,
     NEWTON_NEXT_DIRECTION,
     NEWTON_PLACE_STENCIL,
     NEWTON_TAKE_ENDS,
     NEWTON_TAKE_STENCIL,
     NEWTON_END_PASS,
-    NEWTON_TAKE_STEP,
+    NEWTON_TAKE_STEP,  // This and the next three place points on the path of the line search.
+    NEWTON_NEXT_BEND,
+    NEWTON_TAKE_SIDES,
+    NEWTON_TAKE_VERTEX,
+    NEWTON_JUDGE_STEP,
+    NEWTON_TAKE_CHORD,
     NEWTON_NEXT_SCAN,
     NEWTON_TAKE_RUNG,
     NEWTON_CONCLUDE,
@@ -144,6 +155,8 @@ typedef struct {
     whole cursor;  // Through the coordinates twice: the second time for those on a bound.
     whole direction;
     whole curved_count;
+    wide least_hold;    // The least slope of a variable that a bound holds firmly.
+    wide cancellation;  // The largest factor by which making a direction conjugate lowered its curvature.
     whole rescans;
     whole undetermined;  // Variables.
     // The last rim that a walk along one variable found.
@@ -158,10 +171,18 @@ typedef struct {
     NewtonScan scan;
     // The line search.
     whole trials;
+    wide trial_cost;
+    wide earlier_lowest;   // Before this trial.
+    whole bend_direction;  // The next.
     whole bracketed;  // Whether the stencils of every direction have the minimum between them.
     wide predicted;
+    wide stride;  // The longest step along one direction that gains anything, in lengths of its stencil.
     wide range;  // The largest change in cost across the variables' scales, by the curvatures.
     wide longest;
+    // See tentative.h.
+    whole is_tentative;
+    whole chords;  // Steps taken. The gradient of the last is in settings->derivatives, until the next answer.
+    wide travel;   // Their length, in this pass.
 } NewtonState;
 
 // All that one call of newton_step works on.
@@ -190,6 +211,10 @@ DEVICE_FN bool newton_saw_lower(const NewtonState *state, wide times) {
     return state->lowest < state->cost - times * state->noise;
 }
 
+DEVICE_FN bool newton_cost_vanishes(const NewtonState *state) {
+    return fabs(state->cost) <= NEWTON_VANISHED * state->range;
+}
+
 DEVICE_FN bool newton_uses_gradient(Newton run) { return run.settings->gradient && !run.state->doubts_gradient; }
 
 DEVICE_FN wide newton_room(Newton run, whole a, wide sign) {
@@ -197,9 +222,17 @@ DEVICE_FN wide newton_room(Newton run, whole a, wide sign) {
     return sign > 0 ? vector_upper(run.box, i) - run.x[i] : run.x[i] - vector_lower(run.box, i);
 }
 
+DEVICE_FN bool newton_is_inside(Newton run, whole a) {
+    return MIN(newton_room(run, a, 1), newton_room(run, a, -1)) > 0;
+}
+
 DEVICE_FN wide newton_scale(Newton run, whole a) {
     const wide size = MAX(fabs(newton_x(run, a)), run.least_scales[newton_variable(run, a)]);
     return MIN(size, newton_room(run, a, 1) + newton_room(run, a, -1));
+}
+
+DEVICE_FN wide newton_first_length(Newton run, whole a) {
+    return MAX(NEWTON_FIRST_LENGTH * newton_scale(run, a), 16 * REAL_EPSILON * fabs(newton_x(run, a)));
 }
 
 // The largest share of a variable's scale in a vector.
@@ -220,6 +253,16 @@ DEVICE_FN wide newton_reach(Newton run, wide sign) {
 DEVICE_FN void newton_stretch(Newton run, wide factor) {
     SYNC();
     EACH(a, run.state->count) newton_row(run, NEWTON_LINE)[a] *= factor;
+}
+
+// The Newton step along a direction, in lengths of its stencil. With no upward curvature it is just downhill.
+DEVICE_FN wide newton_stride(Newton run, whole k) {
+    const wide slope = newton_row(run, NEWTON_SLOPES)[k], curvature = newton_row(run, NEWTON_CURVATURES)[k];
+    const whole shape = newton_shape(run, k);
+    if (shape == NEWTON_CURVED) return -slope / curvature;
+    if (shape == NEWTON_ON_BOUND && curvature > 0) return MAX(-slope / curvature, 0);
+    if (shape == NEWTON_ON_BOUND) return slope + curvature / 2 < 0 ? 4 : 0;
+    return shape != NEWTON_FALLING ? 0 : slope > 0 ? -4 : 4;
 }
 
 // Couplings are first measured by forward differences. A direction that is measured again is a soft one, beside
@@ -244,11 +287,17 @@ DEVICE_FN void newton_place(Newton run, whole q, GLOBAL real *point) {
         across = newton_row(run, NEWTON_RELEASE);
         u = 1;
     }
+    const bool is_trial = state->phase >= NEWTON_TAKE_STEP && state->phase <= NEWTON_TAKE_VERTEX;
+    if (is_trial && q > 0) {
+        t = state->step;
+        across = newton_row(run, NEWTON_ACROSS);
+        u = q == 1 ? 1 : -1;
+    }
     EACH(i, run.settings->size) point[i] = run.x[i];
     SYNC();
     EACH(a, state->count) {
         const whole i = newton_variable(run, a);
-        const wide move = t * line[a] + u * across[a];
+        const wide move = t * (line[a] + (is_trial ? t * newton_row(run, NEWTON_BEND)[a] : 0)) + u * across[a];
         // A variable that rounding leaves just short of its bound is put on it.
         const bool arrives = move != 0 && fabs(move) >= newton_room(run, a, move) * (1 - 4 * REAL_EPSILON);
         point[i] = vector_inside(run.box, i, arrives ? move * INFINITY : run.x[i] + move);
@@ -266,8 +315,10 @@ DEVICE_FN void newton_ask(Newton run, whole first, whole end, wide step, whole n
 DEVICE_FN void newton_send(Newton run) {
     NewtonState *state = run.state;
     const NewtonSettings *settings = run.settings;
-    const bool is_end = state->phase == NEWTON_TAKE_ENDS || (state->phase == NEWTON_TAKE_NOISE && state->answered < 2);
-    const bool gradient = newton_uses_gradient(run) && is_end;
+    const whole phase = state->phase;
+    const bool wants_slopes = phase == NEWTON_TAKE_ENDS || phase == NEWTON_TAKE_RELEASE || phase == NEWTON_TAKE_CHORD ||
+                              (phase == NEWTON_TAKE_NOISE && state->answered < 2);
+    const bool gradient = newton_uses_gradient(run) && wants_slopes;
     const whole count = gradient ? 1 : MIN(state->wanted - state->answered, settings->block);
     for (whole row = 0; row < count; row++) {
         newton_place(run, state->answered + row, NEWTON_ARRAY(real, points) + row * settings->size);
@@ -281,6 +332,13 @@ DEVICE_FN wide newton_slope_along(Newton run, GLOBAL const wide *vector) {
     GLOBAL const real *g = NEWTON_ARRAY(real, derivatives);
     wide slope = 0;
     for (whole a = 0; a < run.state->count; a++) slope += vector[a] != 0 ? vector[a] * g[newton_variable(run, a)] : 0;
+    return slope;
+}
+
+DEVICE_FN wide newton_slope_at_x(Newton run, GLOBAL const wide *vector) {
+    GLOBAL const wide *g = newton_row(run, NEWTON_GRADIENT);
+    wide slope = 0;
+    for (whole a = 0; a < run.state->count; a++) slope += vector[a] != 0 ? vector[a] * g[a] : 0;
     return slope;
 }
 
@@ -303,7 +361,7 @@ DEVICE_FN void newton_receive(Newton run) {
             const wide slope = g[newton_variable(run, a)];
             mean[a] = state->answered ? mean[a] / 2 + slope / 2 : slope;
         }
-    } else if (state->request.kind == ASK_GRADIENT) {
+    } else if (state->request.kind == ASK_GRADIENT && state->phase == NEWTON_TAKE_ENDS) {
         const wide slope = newton_slope_along(run, newton_row(run, NEWTON_LINE));
         if (state->answered == 0) state->stencil.ends[0] = slope;
         else state->stencil.ends[1] = slope;
