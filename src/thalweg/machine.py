@@ -1,10 +1,13 @@
 """The processor, and the cores and memory that this process may use."""
 
+import ctypes
 import os
 import platform
 import sys
 from functools import cache
 from pathlib import Path
+
+LIBRARY_SUFFIX = {"win32": ".dll", "darwin": ".dylib"}.get(sys.platform, ".so")
 
 
 @cache
@@ -15,6 +18,10 @@ def usable_cores() -> int:
 @cache
 def memory_limit() -> int:
     """The machine's memory, or its container's if that is less."""
+    if sys.platform == "win32":
+        status = (ctypes.c_uint64 * 8)(64)  # A MEMORYSTATUSEX: its own size, and then ullTotalPhys.
+        ctypes.windll.kernel32.GlobalMemoryStatusEx(status)
+        return status[1]
     limit = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     for name in ("memory.max", "memory/memory.limit_in_bytes"):
         path = Path("/sys/fs/cgroup", name)

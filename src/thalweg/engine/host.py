@@ -5,7 +5,7 @@ import struct
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
-from importlib.util import find_spec
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ import numpy as np
 from thalweg.engine.declarations import c_enum, c_type
 from thalweg.engine.kinds import KINDS
 from thalweg.engine.stepper import UNLIMITED, Records, address
+from thalweg.machine import LIBRARY_SUFFIX
 
 ASK_COST, ASK_GRADIENT, ASK_CONSTRAINTS, ASK_DRIVER, ASK_GRAM, ASK_JACOBIAN = c_enum("Ask").values()
 
@@ -39,19 +40,23 @@ KEPT_VIEWS = 64
 Views = tuple[np.ndarray, np.ndarray, np.ndarray | None]  # Of a request's points, values and gradients.
 
 
-def _load(variant: str) -> ctypes.CDLL | None:
-    spec = find_spec(f"thalweg.engine._{variant}")
-    return ctypes.CDLL(spec.origin) if spec else None
+def _load(dtype: np.dtype) -> ctypes.CDLL:
+    names = (f"_{dtype.name}_{instructions}{LIBRARY_SUFFIX}" for instructions in ("avx2", "plain"))
+    built = [path for name in names if (path := Path(__file__).with_name(name)).exists()]
+    for path in built:
+        if (engine := ctypes.CDLL(str(path))).thalweg_can_run():
+            return engine
+    if built:
+        raise ImportError(
+            "Thalweg's C engine was built for a newer CPU. Install the package on this machine."
+        )
+    raise ImportError("Thalweg's C engine isn't built. Install the package: pip install .")
 
 
 @cache
 def library(dtype: np.dtype) -> ctypes.CDLL:
     """The engine for this dtype, with the widest instructions that this CPU has."""
-    plain = _load(f"{dtype.name}_plain")
-    engine = (_load(f"{dtype.name}_avx2") if plain is None or plain.thalweg_has_avx2() else None) or plain
-    if engine is None:
-        raise ImportError("Thalweg's C engine isn't built. Install the package: pip install .")
-    pointer, whole = ctypes.c_void_p, ctypes.c_int64
+    engine, pointer, whole = _load(dtype), ctypes.c_void_p, ctypes.c_int64
     engine.thalweg_begin_slice.argtypes = [pointer, ctypes.c_double, whole]
     engine.thalweg_run.argtypes = [pointer, whole, pointer, pointer]
     engine.thalweg_evaluate.argtypes = [pointer, whole, whole, *[pointer] * 5]

@@ -9,6 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
+from thalweg.machine import LIBRARY_SUFFIX
+
 FOLDER = Path(__file__).parent
 MESSAGE_BYTES = 8192  # The size of Error in c/error.h.
 
@@ -25,16 +27,22 @@ class CParams(ctypes.Structure):
 
 
 def library_path() -> Path:
-    path = FOLDER / "libdiffevo.so"
+    path = FOLDER / f"libdiffevo{LIBRARY_SUFFIX}"
     if not path.exists():
         raise ImportError("Thalweg's libdiffevo isn't built. Install the package: pip install .")
     return path
 
 
 def c_flags() -> list[str]:
-    """For the compiler and the linker. The program then runs with nothing set in its environment."""
-    folder = library_path().parent
-    flags = [f"-I{FOLDER / 'include'}", f"-L{folder}", f"-Wl,-rpath,{folder}", "-ldiffevo", "-lm"]
+    """For the compiler and the linker. The program then runs with nothing set in its environment.
+
+    Windows has no such flag, so there the DLL must be beside the program or on its PATH.
+    """
+    path = library_path()
+    folder = path.parent.as_posix()
+    if sys.platform == "win32":
+        return [f"-I{folder}/include", path.as_posix()]
+    flags = [f"-I{folder}/include", f"-L{folder}", f"-Wl,-rpath,{folder}", "-ldiffevo", "-lm"]
     if (driver := Path(sys.prefix, "lib", "libintelocl.so")).exists():
         # Only a path of the older kind, DT_RPATH, also serves for what the program's libraries load.
         flags.append(f"-Wl,--disable-new-dtags,-rpath,{driver.parent}")

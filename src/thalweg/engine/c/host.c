@@ -98,13 +98,24 @@ STEPPER(constrained_minimize, ConstrainedMinimize)
 STEPPER(line_search, LineSearch)
 STEPPER(least_squares, LeastSquares)
 
-EXPORT int thalweg_has_avx2(void) {
-#ifdef __x86_64__
-    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
-#else
-    return 0;
-#endif
+// Whether this CPU and its system can run this build (Intel's Software Developer's Manual, volume 1, section 14.7.1).
+#ifdef __AVX2__
+#include <cpuid.h>
+
+EXPORT __attribute__((target("arch=x86-64"))) int thalweg_can_run(void) {
+    const unsigned basic = bit_OSXSAVE | bit_AVX | bit_FMA, extended = bit_AVX2 | bit_BMI | bit_BMI2;
+    const unsigned vector_registers = 6;
+    unsigned eax, ebx, ecx, edx;
+    __cpuid(1, eax, ebx, ecx, edx);
+    if ((ecx & basic) != basic) return 0;
+    __asm__ volatile("xgetbv" : "=a"(eax), "=d"(edx) : "c"(0));
+    if ((eax & vector_registers) != vector_registers) return 0;
+    __cpuid_count(7, 0, eax, ebx, ecx, edx);
+    return (ebx & extended) == extended;
 }
+#else
+EXPORT int thalweg_can_run(void) { return 1; }
+#endif
 
 static wide now(void) {
     struct timespec time;

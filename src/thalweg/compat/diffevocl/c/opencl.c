@@ -1,16 +1,13 @@
-#define _XOPEN_SOURCE 700
 #include "opencl.h"
 
-#include <dlfcn.h>
 #include <pthread.h>
-#include <signal.h>
 #include <stdlib.h>
+
+#include "system.h"
 
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 #define MAX_LISTED 32  // Platforms, and devices of one kind in each.
 
-// The system's loader; and Intel's driver for CPUs, whose Python package puts it where no loader looks.
-static const char *const LIBRARIES[] = {"libOpenCL.so.1", "libintelocl.so"};
 static const uint64_t PREFERENCE[] = {CL_DEVICE_TYPE_GPU, CL_DEVICE_TYPE_CPU, CL_DEVICE_TYPE_ACCELERATOR};
 static const char PROBE[] =
     "#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n"
@@ -45,11 +42,10 @@ Handle device_build(const Device *device, const char *name, const char **pieces,
     return NULL;
 }
 
-// The library is never closed, as drivers leave threads running.
 static bool load(OpenCL *cl, const char *name) {
-    void *library = dlopen(name, RTLD_NOW | RTLD_LOCAL);
+    void *library = system_library(name);
     bool whole = library != NULL;
-#define FIND(result, name, ...) whole = whole && (*(void **)&cl->name = dlsym(library, "cl" #name));
+#define FIND(result, name, ...) whole = whole && (*(void **)&cl->name = system_symbol(library, "cl" #name));
     OPENCL_FUNCTIONS(FIND)
     return whole;
 }
@@ -58,9 +54,9 @@ static bool load(OpenCL *cl, const char *name) {
 // is this variable, which it reads as a context is made.
 static Handle create_context(const Device *device, uint64_t kind, int32_t *code) {
     const char *const variable = "CL_CONFIG_USE_VECTORIZER";
-    const bool is_ours = kind == CL_DEVICE_TYPE_CPU && !getenv(variable) && setenv(variable, "False", 0) == 0;
+    const bool is_ours = kind == CL_DEVICE_TYPE_CPU && !getenv(variable) && system_set_variable(variable, "False");
     Handle context = device->cl.CreateContext(NULL, 1, &device->id, NULL, NULL, code);
-    if (is_ours) unsetenv(variable);
+    if (is_ours) system_set_variable(variable, NULL);
     return context;
 }
 
@@ -94,27 +90,24 @@ static bool try_kind(Device *device, uint64_t kind, Error *error) {
     return false;
 }
 
-static bool find(Device *device, Error *error) {
+static Device chosen;
+
+static bool find(void *error) {
     fail(error, "No OpenCL driver was found. Install your GPU's, or PoCL for a CPU. Or pip install intel-opencl-rt "
                 "intel-cmplr-lib-rt, and link again with thalweg c-flags.");
-    for (size_t library = 0; library < COUNT(LIBRARIES); library++) {
-        if (!load(&device->cl, LIBRARIES[library])) continue;
+    for (const char *const *name = OPENCL_LIBRARIES; *name; name++) {
+        if (!load(&chosen.cl, *name)) continue;
         for (size_t kind = 0; kind < COUNT(PREFERENCE); kind++) {
-            if (try_kind(device, PREFERENCE[kind], error)) return true;
+            if (try_kind(&chosen, PREFERENCE[kind], error)) return true;
         }
     }
     return false;
 }
 
 const Device *device_open(Error *error) {
-    static Device device;
     static bool is_open;
-    // A driver's LLVM replaces the thread's signal stack as it starts, and AddressSanitizer then aborts.
-    stack_t signal_stack;
-    sigaltstack(NULL, &signal_stack);
     pthread_mutex_lock(&opening);
-    const bool found = is_open = is_open || find(&device, error);
+    const bool found = is_open = is_open || system_keeping_signal_stack(find, error);
     pthread_mutex_unlock(&opening);
-    sigaltstack(&signal_stack, NULL);
-    return found ? &device : NULL;
+    return found ? &chosen : NULL;
 }

@@ -3,10 +3,10 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/random.h>
 
 #include "evolution.h"
 #include "kernel.h"
+#include "system.h"
 
 static bool check_pointers(const char *path, const diffevo_params_t *params, double *best, double *cost, Error *error) {
     const char *missing = !path ? "path" : !params ? "params" : !best ? "best" : !cost ? "cost" : NULL;
@@ -19,8 +19,7 @@ static bool check_pointers(const char *path, const diffevo_params_t *params, dou
 // The struct has no room for a seed.
 static bool choose_seed(uint64_t *seed, Error *error) {
     const char *given = getenv("DIFFEVO_SEED");
-    if (!given || !*given)
-        return getentropy(seed, sizeof *seed) == 0 || fail(error, "No seed could be drawn: %s.", strerror(errno));
+    if (!given || !*given) return system_entropy(seed) || fail(error, "No seed could be drawn: %s.", strerror(errno));
     char *end;
     errno = 0;
     *seed = strtoull(given, &end, 10);

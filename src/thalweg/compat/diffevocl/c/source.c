@@ -1,9 +1,10 @@
-#define _POSIX_C_SOURCE 200809L
 #include "source.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+
+#include "system.h"
 
 #define MAX_SOURCE_BYTES (1 << 24)
 #define WORD "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
@@ -27,18 +28,18 @@ static bool read_text(Source *source, Error *error) {
 bool source_read(Source *source, const char *path, Error *error) {
     source->path = path;
     if (!read_text(source, error)) return false;
-    const char *slash = strrchr(path, '/');
+    const char *file_name = system_file_name(path);
     char name[256];
-    snprintf(name, sizeof name, "%s", slash ? slash + 1 : path);
+    snprintf(name, sizeof name, "%s", file_name);
     for (char *c = name; *c; c++) *c = strchr(WORD ". -", *c) ? *c : '_';
     snprintf(source->preamble, sizeof source->preamble,
              "#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n#line 1 \"%s\"\n", name);
     // Drivers differ on quotes, so a folder is named only where it may be needed, and quoted only where it must be.
-    const bool has_folder = slash && strstr(source->text, "include");
-    const char *folder = has_folder ? path : ".";
-    const int length = has_folder ? (int)(slash - path) + 1 : 1;
-    const char *quote = memchr(folder, ' ', length) ? "\"" : "";
-    snprintf(source->options, sizeof source->options, "-cl-kernel-arg-info -I %s%.*s%s", quote, length, folder, quote);
+    const bool has_folder = file_name > path && strstr(source->text, "include");
+    const int length = has_folder ? (int)(file_name - path) : 0;
+    const char *quote = memchr(path, ' ', length) ? "\"" : "";
+    // The dot keeps a backslash that ends the folder from escaping the quote.
+    snprintf(source->options, sizeof source->options, "-cl-kernel-arg-info -I %s%.*s.%s", quote, length, path, quote);
     return true;
 }
 
@@ -54,7 +55,7 @@ bool source_leave_constant_memory(Source *source, Error *error) {
         const size_t word = strspn(next, WORD), length = word ? word : 1;
         if (next >= type_end) type_end = next + strspn(next, WORD " \t\r\n");
         if (*type_end == '*' && (is_word(next, word, "__constant") || is_word(next, word, "constant")))
-            end = stpcpy(end, "__global const");
+            end = strchr(strcpy(end, "__global const"), '\0');
         else
             end = (char *)memcpy(end, next, length) + length;
         next += length;

@@ -4,9 +4,11 @@ import ctypes
 import sys
 from dataclasses import dataclass
 from functools import cache
-from importlib.util import find_spec
+from pathlib import Path
 
 import llvmlite.binding as llvm
+
+from thalweg.machine import LIBRARY_SUFFIX
 
 
 @dataclass(frozen=True)
@@ -50,16 +52,17 @@ def _c_library() -> ctypes.CDLL:
 
 @cache
 def _vector_library(variant: str) -> ctypes.CDLL:
-    spec = find_spec(f"{__package__}._{variant}")
-    if spec is None:
+    path = Path(__file__).with_name(f"_{variant}{LIBRARY_SUFFIX}")
+    if not path.exists():
         raise ImportError("Thalweg's vector maths isn't built. Install the package: pip install .")
-    return ctypes.CDLL(spec.origin)
+    return ctypes.CDLL(str(path))
 
 
 @cache
 def link(name: str) -> None:
     """Make a function of the C library known to LLVM."""
-    llvm.add_symbol(name, ctypes.cast(getattr(_c_library(), name), ctypes.c_void_p).value)
+    exported = "_hypotf" if name == "hypotf" and sys.platform == "win32" else name
+    llvm.add_symbol(name, ctypes.cast(getattr(_c_library(), exported), ctypes.c_void_p).value)
 
 
 @cache

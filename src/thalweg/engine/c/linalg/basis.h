@@ -8,8 +8,12 @@
 // of steps, end in zeros up to a multiple of four.
 #define PADDED(n) (((n) + 3) & ~(whole)3)
 
-#if defined(__GNUC__) && !defined(__clang__) && !defined(__CUDACC__)
-#define ONE_VECTOR _Pragma("GCC ivdep") _Pragma("GCC unroll 1")  // GCC vectorises four steps only if left rolled.
+#if !defined(__OPENCL_VERSION__) && !defined(__CUDACC__)
+#ifdef __clang__  // Four steps become one vector only if they are left rolled.
+#define ONE_VECTOR _Pragma("clang loop vectorize(assume_safety) unroll(disable)")
+#else
+#define ONE_VECTOR _Pragma("GCC ivdep") _Pragma("GCC unroll 1")
+#endif
 #define MOST_VECTORS 3  // Sums that basis_combine keeps going at once, to hide the latency of each.
 #define INLINED_ON_HOST __attribute__((always_inline))
 // Each coordinate of a row. The host's lone thread goes on through the padding.

@@ -14,6 +14,12 @@
 #define VECTOR_KEEP_LOOP _Pragma("GCC unroll 1")  // Unrolled first, the loop over the parts stays scalar.
 #endif
 
+#ifdef __clang__
+#define VECTOR_FOLD_LOOP  // Left rolled, Clang keeps the parts of a maximum in memory.
+#else
+#define VECTOR_FOLD_LOOP VECTOR_KEEP_LOOP
+#endif
+
 // Folds `term`, an expression in the index `i`, into `result`, which is 0.
 #define VECTOR_FOLD(result, combine, i, count, term)                                                            \
     do {                                                                                                        \
@@ -21,7 +27,7 @@
         if (VECTOR_PARTS > 1 && (count) >= 2 * VECTOR_PARTS) {                                                  \
             wide fold_parts[VECTOR_PARTS] = {0};                                                                \
             for (; fold_done + VECTOR_PARTS <= (count); fold_done += VECTOR_PARTS) {                            \
-                VECTOR_KEEP_LOOP                                                                                \
+                VECTOR_FOLD_LOOP                                                                                \
                 for (int fold_k = 0; fold_k < VECTOR_PARTS; fold_k++) {                                         \
                     const whole i = fold_done + fold_k;                                                         \
                     const wide fold_term = (term);                                                              \
