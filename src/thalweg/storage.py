@@ -3,8 +3,10 @@
 import glob
 import json
 import os
+import sys
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +17,8 @@ from thalweg.text import printable
 StrPath = str | os.PathLike[str]
 
 MAX_DOCUMENT_BYTES = 2**31
+# Windows won't replace a file that any program has open, as a virus scanner often has for a moment.
+REPLACE_PAUSES = (0.01, 0.03, 0.1, 0.3, 0.6) if sys.platform == "win32" else ()
 
 
 def cache_folder() -> Path:
@@ -30,11 +34,19 @@ def write_atomically(path: StrPath, content: bytes) -> None:
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
-        partial.replace(target)
+        _replace(partial, target)
     except OSError as error:
         raise OSError(error.errno, error.strerror, os.fspath(path)) from None
     finally:
         partial.unlink(missing_ok=True)
+
+
+def _replace(source: Path, target: Path) -> None:
+    for seconds in REPLACE_PAUSES:
+        with suppress(PermissionError):
+            return os.replace(source, target)
+        time.sleep(seconds)
+    os.replace(source, target)
 
 
 def remove_partial_files(path: Path) -> None:

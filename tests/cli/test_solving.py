@@ -127,6 +127,7 @@ def test_a_cluster_is_reached_by_its_address(thalweg):
     assert run.exit_code == 0 and "2 workers" in run.stdout
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no signal for one process.")
 @pytest.mark.parametrize(("stop", "code"), [(signal.SIGTERM, 143), (signal.SIGINT, 130)])
 def test_a_signal_saves_the_checkpoint(thalweg, tmp_path, stop, code):
     slow = "def slow(x, c): open('log', 'a').write('.'); time.sleep(0.01); return cost(x, c)\nimport time"

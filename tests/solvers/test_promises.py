@@ -1,7 +1,6 @@
 """What search and minimize both promise, whatever the cost does."""
 
 import math
-import os
 import pickle
 import signal
 import threading
@@ -82,7 +81,7 @@ def test_an_unguarded_error_in_compiled_code_is_the_users_own(solve):
 @pytest.mark.parametrize("workers", [1, 2])
 def test_ctrl_c_stops_a_compiled_run(workers):
     thalweg.search(rastrigin, [(-5, 5)] * 30, max_evaluations=2000, compile=True, workers=workers)
-    threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()
+    threading.Timer(0.5, signal.raise_signal, (signal.SIGINT,)).start()
     with pytest.raises(KeyboardInterrupt) as caught:
         thalweg.search(rastrigin, [(-5, 5)] * 30, agree=None, max_seconds=60, compile=True, workers=workers)
     result = caught.value.result

@@ -2,7 +2,6 @@
 
 import multiprocessing
 import os
-import signal
 import threading
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
@@ -129,7 +128,7 @@ def test_what_cannot_be_sent_is_refused():
 def dies_once_near_the_minimum(x, marker):
     if bowl(x) < 1e-3 and not marker.exists():
         marker.touch()
-        os.kill(os.getpid(), signal.SIGKILL)
+        os._exit(9)
     return bowl(x)
 
 

@@ -125,14 +125,18 @@ def _call_in_thread(task: Callable[..., Any], *arguments: object) -> tuple[Any, 
 
 def _die_with(parent: int) -> None:
     def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.5)
+        if sys.platform == "win32":  # Where an orphan keeps its parent's number.
+            import multiprocessing
+
+            multiprocessing.parent_process().join()
+        else:
+            while os.getppid() == parent:
+                time.sleep(0.5)
         os._exit(1)
 
     if sys.platform == "linux":  # This works even while a cost holds the interpreter's lock.
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
-    if sys.platform != "win32":
-        threading.Thread(target=watch, daemon=True).start()
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def _start_worker(parent: int, folder: str, path: tuple[str, ...]) -> None:

@@ -18,7 +18,11 @@ from thalweg.compiler.source.definitions import nested_code
 
 # Their settings are the same in every process, or are sent in another way.
 _NEUTRAL = frozenset((*sys.stdlib_module_names, "__main__", "thalweg", "numpy", "scipy", "pandas"))
-_STANDARD_LIBRARY = os.path.join(sysconfig.get_path("stdlib"), "")
+# Windows keeps the extension modules of the standard library apart from the rest.
+_STANDARD_LIBRARY = (
+    os.path.join(sysconfig.get_path("stdlib"), ""),
+    os.path.join(sys.base_prefix, "DLLs", ""),
+)
 _PLAIN = (bool, int, float, complex, str, bytes, type(None), np.generic)
 
 # In a worker: the user's modules that were imported for a solve, and how their files were then.

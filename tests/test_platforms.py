@@ -1,0 +1,102 @@
+"""What differs between operating systems. .ci/platforms runs these on each."""
+
+import json
+import os
+import select
+import subprocess
+import sys
+import textwrap
+import threading
+import time
+
+import pytest
+
+import thalweg
+from thalweg import machine
+from thalweg.storage import write_atomically
+from thalweg.workers.user_modules import kind_of
+
+COMMAND = [sys.executable, "-m", "thalweg"]
+# A console or a process group of its own, so that its Ctrl-C reaches nothing else.
+APART = {"creationflags": subprocess.CREATE_NO_WINDOW} if os.name == "nt" else {"start_new_session": True}
+
+
+def test_the_memory_is_plausible():
+    assert 2**28 < machine.memory_limit() < 2**48
+
+
+def test_the_standard_librarys_extensions_are_not_the_users():
+    assert kind_of(select) is None
+
+
+def test_a_file_is_replaced_though_a_reader_has_it_open_for_a_moment(tmp_path):
+    path = tmp_path / "größe 測定.json"
+    path.write_bytes(b"old")
+    closing = threading.Timer(0.05, path.open("rb").close)
+    closing.start()
+    write_atomically(path, b"new\n")
+    closing.join()
+    assert path.read_bytes() == b"new\n" and os.listdir(tmp_path) == [path.name]
+
+
+@pytest.mark.slow
+def test_a_name_that_the_output_cannot_encode_loses_no_result(tmp_path):
+    problem = tmp_path / "my τ fits" / "decay.py"
+    problem.parent.mkdir()
+    problem.write_text("x, y = [0, 1, 2], [1, 3, 5.1]\ndef model(t, τ, c): return τ * t + c\n", "utf-8")
+    line, saved = ["fit", problem, "--compile", "--save"], problem.with_suffix(".json")
+    output = subprocess.check_output(
+        [*COMMAND, *line, saved], env=os.environ | {"PYTHONIOENCODING": "cp1252"}
+    )
+    assert rb"\u03c4" in output
+    assert thalweg.Fit.load(saved).params["τ"] == pytest.approx(2.05)
+
+
+@pytest.mark.slow
+def test_ctrl_c_at_a_terminal_stops_the_workers_and_saves_the_checkpoint(tmp_path):
+    problem = """
+        import contextlib, os, signal, time
+        bounds = [(-5, 5)] * 2
+        def cost(x):
+            time.sleep(0.01)
+            if x @ x < 0.01:
+                with contextlib.suppress(FileExistsError), open("pressed", "x"):
+                    os.kill(0, getattr(signal, "CTRL_C_EVENT", signal.SIGINT))  # To its console or group.
+            return x @ x
+    """
+    (tmp_path / "slow.py").write_text(textwrap.dedent(problem))
+
+    def search(*flags):
+        line = [*COMMAND, "search", "slow.py", "--agree=0", "--checkpoint=run.ckpt", "--json", *flags]
+        return subprocess.run(line, cwd=tmp_path, capture_output=True, text=True, timeout=600, **APART)
+
+    ended = search("--workers=2", "--seed=1")
+    assert ended.returncode == 130 and "Traceback" not in ended.stderr, ended.stderr
+    stopped = json.loads(ended.stdout)
+    resumed = json.loads(search(f"--max-evaluations={stopped['nfev']}").stdout)
+    assert stopped["status"] == "INTERRUPTED" and resumed["fun"] == stopped["fun"]
+
+
+@pytest.mark.slow
+def test_workers_end_when_their_parent_is_killed(tmp_path):
+    script = """
+        import time, thalweg
+        def cost(x):
+            for _ in range(1200):
+                with open("beats", "a") as file:
+                    file.write(".")
+                time.sleep(0.05)
+        thalweg.search(cost, [(0, 1)], workers=2, compile=False)
+    """
+    beats, line = tmp_path / "beats", [sys.executable, "-c", textwrap.dedent(script)]
+    with subprocess.Popen(line, cwd=tmp_path, stderr=subprocess.DEVNULL) as parent:
+        while parent.poll() is None and not beats.exists():
+            time.sleep(0.05)
+        parent.kill()
+
+    def is_beating():
+        before = beats.stat().st_size
+        time.sleep(1)
+        return beats.stat().st_size > before
+
+    assert not all(is_beating() for _ in range(20))
