@@ -21,7 +21,8 @@ if TYPE_CHECKING:
 
 def named(mask: np.ndarray, names: Sequence[str] | None) -> tuple[str | int, ...]:
     """The names, or else the flat indices, of the variables in a mask."""
-    return tuple(names[i] if names else i for i in mask.ravel().nonzero()[0].tolist())
+    indices = mask.ravel().nonzero()[0].tolist()
+    return tuple(map(names.__getitem__, indices) if names else indices)
 
 
 def name_undetermined(values: dict[str, Any], names: Sequence[str] | None) -> None:

@@ -196,7 +196,7 @@ class Guards:
     def _snapshot_closure(self, function: FunctionType, held: list[Any], inside: bool, depth: int) -> Check:
         """The usual function, at a third of the price. `held` is what is in its cells."""
         code = function.__code__
-        (no_defaults, defaults), *cells = [
+        (same_defaults, defaults), *cells = [
             (_settled(value), self.snapshot(value, inside, depth))
             if inside or has_own_constants(function)
             else self._snapshot_at(place_in(function, name), value, depth)
@@ -213,7 +213,7 @@ class Guards:
                     content = new.__closure__[i]
                 if content is not settled and not check(content, found):
                     return False
-            has_defaults = new.__defaults__ is no_defaults or defaults(new.__defaults__, found)
+            has_defaults = new.__defaults__ is same_defaults or defaults(new.__defaults__, found)
             return has_defaults and new.__kwdefaults__ is None
 
         return check_function
