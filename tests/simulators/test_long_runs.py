@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from scipy.optimize import rosen
 
 import thalweg
 from tests.simulators.test_arguments import BOUNDS, OPTIONS, simulator
@@ -140,6 +141,17 @@ def test_told_one_at_a_time_it_is_the_same_search(tmp_path):
     assert same(told.result, search())
 
 
+@pytest.mark.parametrize("count", [1, 4])
+def test_bfgs_goes_on_from_a_file_as_it_would_have(tmp_path, count):
+    saved, kept = (Search([(-3, 4)] * 2, max_evaluations=36, seed=0) for _ in range(2))
+    while not kept.done:
+        for told in (saved, kept):
+            told.tell([rosen(x) for x in told.ask(count)])
+        saved.save(tmp_path / "lab")
+        saved = Search.load(tmp_path / "lab")
+    assert same(saved.result, kept.result)
+
+
 @pytest.mark.parametrize("options", [{"max_evaluations": 60}, {"target": 1e-6}, {"strategy": "evolution"}])
 def test_any_amounts_in_any_order(options, tmp_path):
     rng, told = np.random.default_rng(0), Search([(-5, 5)] * 2, seed=0, **options)
@@ -177,4 +189,5 @@ def test_objects_of_a_choice_are_given_again(tmp_path):
     with pytest.raises(ValueError, match="give bounds"):
         Search.load(tmp_path / "lab")
     told = Search.load(tmp_path / "lab", bounds=bounds)
+    told.tell([p["f"](1, 2) for p in told.ask()])  # The check for noise.
     assert told.done and told.result.success and told.result.x == {"f": min}

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy.optimize import LinearConstraint, rosen
+from scipy.optimize import LinearConstraint, lsq_linear, rosen
 
 import thalweg
 from thalweg import Status
@@ -65,6 +65,28 @@ def test_a_small_budget_goes_much_further_than_with_a_population():
         return np.median([run.fun for run in runs])
 
     assert 1e3 * median() < median(strategy="evolution", compile=False)
+
+
+def warped_discus(x):
+    """Its valley is a thousand times as steep across as along, and its sides are far from parabolas."""
+    z = (x - 1) @ np.linalg.qr(np.random.default_rng(4).normal(size=(len(x), len(x))))[0]
+    z *= 1 + 0.05 * np.sin(8 * np.log(abs(z) + 1e-300))
+    return 1e6 * z[0] ** 2 + z[1:] @ z[1:]
+
+
+def test_a_valley_that_no_quadratic_fits_is_followed():
+    assert thalweg.search(warped_discus, [(-4, 5)] * 6, max_evaluations=300, seed=0).fun < 1e-6
+
+
+def test_bfgs_finds_which_bounds_hold():
+    rng = np.random.default_rng(5)
+    matrix, wanted = rng.normal(size=(8, 8)) * np.logspace(0, 2, 8)[:, None], rng.uniform(-2, 2, 8)
+    exact = lsq_linear(matrix, matrix @ wanted, (-1, 1), method="bvls")
+    result = thalweg.search(
+        lambda x: np.sum((matrix @ (x - wanted)) ** 2), [(-1, 1)] * 8, max_evaluations=300, seed=0
+    )
+    assert exact.active_mask.any() and result.on_bound.tolist() == (exact.active_mask != 0).tolist()
+    assert result.fun == pytest.approx(2 * exact.cost, rel=1e-8)
 
 
 def test_units_and_generous_bounds_do_not_matter():

@@ -51,6 +51,7 @@ class StudyRun(SlicedRun):
             self._submit(number)
         # Even with no time left, a new run gets a moment to find a point to return.
         grace = max(self.deadline, self.pool.ready_by if self.pool else monotonic() + self.longest_slice)
+        began, learnt = monotonic(), 0
         while not self.is_stopped:
             if monotonic() >= (grace if len(queue) == len(study.trials) else self.deadline):
                 return self._unless_all_crashed(Status.OUT_OF_TIME)
@@ -63,6 +64,8 @@ class StudyRun(SlicedRun):
                 self._await(queue[0])
             if study.trials[queue[0]].outcome is not None:
                 study.learn(number := queue.popleft())
+                learnt, now = learnt + 1, monotonic()
+                study.hurry((self.deadline - now) * learnt / max(now - began, 1e-9) - len(queue))
                 if number >= self._quiet_until and self.call_back() and self.change is not None:
                     self.change = None
                     while any(study.trials[number].outcome is None for number in queue):

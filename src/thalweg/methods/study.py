@@ -15,6 +15,7 @@ from thalweg.results.result import Result
 from thalweg.results.trials import Trials
 from thalweg.status import SENTENCES, SUCCESSES, Status
 from thalweg.surrogates.model_search import ModelSearch, SearchState
+from thalweg.surrogates.noise import race_length
 from thalweg.surrogates.repair import Repair
 from thalweg.surrogates.space import UnitCube
 from thalweg.text import printable
@@ -28,6 +29,7 @@ class Study(TrialLog):
         super().__init__(cost, limit)
         self.solver = solver
         self._first = 0  # Earlier trials are of a cost that has since changed.
+        self._uncounted = 0
         self._region, self._space = solver.region(cost), UnitCube(solver.variables)
         limits, rows = self.simulator.limits, solver.constraints
         if rows is not None:  # Their values are modelled too, so that steps follow them.
@@ -43,15 +45,32 @@ class Study(TrialLog):
         return ModelSearch(self._space, count, self.limit - self._first, solver.seed, starts, repair)
 
     @property
+    def asked(self) -> int:
+        return len(self.trials) - self._uncounted
+
+    @property
     def unlearnt(self) -> list[int]:
         return (self._first + np.flatnonzero(~self._search.samples.is_told)).tolist()
+
+    @property
+    def _is_noisy(self) -> bool:
+        return self._search.state.repeats.is_noisy
+
+    def hurry(self, calls: float) -> None:
+        search = self._search
+        if self._is_noisy and calls <= race_length(search.budget):
+            search.budget = min(search.budget, len(search.samples) + int(calls))
 
     def ask(self) -> int | None:
         """The number of a new trial, unless there can be none."""
         if self.verdict or self.asked >= self.limit:
             return None
         if (point := self._search.ask()) is None:
-            self.verdict = Status.CONVERGED if self._search.state.has_listed_all else Status.STALLED
+            if not self.unlearnt:
+                is_listed = self._search.state.has_listed_all
+                self.verdict = (
+                    Status.NOISY if self._is_noisy else Status.CONVERGED if is_listed else Status.STALLED
+                )
             return None
         self.trials.append(Trial(point, restart=len(self._search.state.ends)))
         return len(self.trials) - 1
@@ -60,7 +79,7 @@ class Study(TrialLog):
         """Whether `ask` would give a trial. Where points can run out, only a rehearsal shows that."""
         if self.verdict or self.asked >= self.limit:
             return False
-        may_run_out = self._space.count <= self.asked or self.solver.constraints is not None
+        may_run_out = self._space.count <= self.asked or self.solver.constraints is not None or self._is_noisy
         return not (may_run_out and self._search.rehearsal().ask() is None and self.ask() is None)
 
     def learn(self, number: int) -> None:
@@ -73,7 +92,8 @@ class Study(TrialLog):
         elif self._violations(outcome.outputs) == 0 and target is not None and outcome.cost <= target:
             self.verdict = Status.TARGET_REACHED
         elif agree is not None and not self.verdict and self._search.is_confirmed(agree):
-            self.verdict = Status.CONVERGED
+            self._search.wind_up()
+            self.verdict = Status.RUNNING if self._is_noisy else Status.CONVERGED
 
     def _excesses(self, trial: Trial) -> np.ndarray:
         assert trial.outcome is not None
@@ -100,6 +120,7 @@ class Study(TrialLog):
         self._search = self._new_search(point[None])
         if outcome is not None:
             self.trials.append(Trial(point, outcome, is_counted=False))
+            self._uncounted += 1
             self._search.add(point)
             self.learn(self._first)
 
@@ -133,6 +154,15 @@ class Study(TrialLog):
         x, fun, violation = np.full_like(self.cost.example, math.nan), math.nan, math.nan
         if (ranked := self.ranked()) and (best := ranked[0].outcome):
             x, fun, violation = ranked[0].point, best.cost, float(self._violations(best.outputs))
+        repeats = [
+            self.trials[self._first + k] for k in self._search.state.repeats.answer(self._search.samples)
+        ]
+        repeats *= status not in (Status.TARGET_REACHED, Status.UNBOUNDED)  # One call decides those.
+        if repeats:
+            at, draws, readings = self._table(repeats)
+            # Outputs without noise must stay as they are, which a plain mean's rounding wouldn't leave them.
+            x, fun = at[0], float(draws.mean())
+            violation = float(self._violations(readings[0] + np.mean(readings - readings[0], axis=0)))
         status = self._judged(status, costs[is_feasible], violation)
         variables, agreed = self.solver.variables, self._search.agreement()[0]
         is_ordered = (variables.lower < variables.upper) & ~np.isin(range(len(x)), list(variables.choices))
@@ -141,7 +171,7 @@ class Study(TrialLog):
             fun=fun,
             success=status in SUCCESSES,
             status=status,
-            message=self._message(status, agreed, trials),
+            message=self._message(status, agreed, trials, len(repeats)),
             nfev=len(finished),
             nit=len(finished),
             restarts=len(self._search.state.ends),
@@ -156,7 +186,7 @@ class Study(TrialLog):
         )
 
     def _judged(self, status: Status, feasible_costs: np.ndarray, violation: float) -> Status:
-        if status not in (*_LIMITS, Status.CONVERGED):
+        if status not in (*_LIMITS, Status.CONVERGED, Status.NOISY):
             return status
         if violation > 0 or (self.verdict and not self.trials):
             return Status.INFEASIBLE
@@ -165,7 +195,7 @@ class Study(TrialLog):
         is_flat = len(feasible_costs) > 2 * self._space.size + 1 and np.ptp(feasible_costs) == 0
         return Status.FLAT if is_flat and not self._search.state.has_listed_all else status
 
-    def _message(self, status: Status, agreed: int, trials: Trials) -> str:
+    def _message(self, status: Status, agreed: int, trials: Trials, repeats: int) -> str:
         message = SENTENCES[status]
         if status == Status.CONVERGED and self._search.state.has_listed_all:
             message = "Converged: every point has been tried."
@@ -173,11 +203,19 @@ class Study(TrialLog):
             message = f"Converged: {agreed} independent descents reached the same best point."
         elif status == Status.OUT_OF_EVALUATIONS:
             message = (
-                f"Used all {self.limit:,} evaluations. x is the best point seen, and a better one may exist;"
+                f"Used all {self.limit:,} evaluations. A better point than x may exist;"
                 " raise max_evaluations to go on."
             )
         elif status == Status.INFEASIBLE and not self.trials:
             message = "No random point met the constraints, so the cost was never called. Give a feasible x0."
+        elif status == Status.INFEASIBLE and repeats:
+            message = "On average, the outputs at x are outside their bounds."
+        if self._is_noisy:
+            message += " The cost is noisy." * (status != Status.NOISY)
+            if repeats:
+                message += f" x won a race of repeats, and fun is the mean of {repeats} more."
+            else:
+                message += " fun is a single draw, and probably a lucky one."
         if trials.errors:
             first = printable(next(iter(trials.errors.values())))
             message += f" {len(trials.errors):,} of {len(trials):,} calls failed, the first with {first}"
@@ -218,6 +256,7 @@ class Study(TrialLog):
             )
             for point, cost, outputs, finished, restart, counted, error in rows
         ]
+        self._uncounted = sum(not trial.is_counted for trial in self.trials)
         self._first, self.verdict = int(study["first"]), Status[study["verdict"]]
         if self._first:
             self._search = self._new_search(

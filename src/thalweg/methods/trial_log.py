@@ -40,6 +40,9 @@ class TrialLog(ABC):
     def record(self, number: int, outcome: CallOutcome) -> None:
         self.trials[number].outcome = outcome
 
+    def hurry(self, calls: float) -> None:  # noqa: B027
+        """Time is left for only so many more calls, which matters if the last have a use of their own."""
+
     @property
     @abstractmethod
     def unlearnt(self) -> list[int]: ...

@@ -17,6 +17,7 @@ MAX_POINTS = 150  # In a model.
 MAX_LIMITS = 6  # With a model each. More share one, of the greatest excess.
 CELL = 0.01  # Of the points in a cell this wide, a model gets only the best.
 REFIT_GROWTH = 1.15  # Hyperparameters are fitted again when the samples have grown by this factor.
+NOISY_MARGIN = 2.0  # In deviations, by which a noisy output is to be within its limit.
 CANDIDATES, SPREADS = 100, (0.2, 0.08, 0.03, 0.01)
 
 
@@ -29,10 +30,12 @@ class Exploration:
     def new(cls, size: int, limits: int) -> "Exploration":
         return cls(np.tile(usual_hyperparameters(size), (2 + min(limits, MAX_LIMITS), 1)))
 
-    def propose(self, space: UnitCube, samples: SampleSet, rng: np.random.Generator) -> np.ndarray:
-        """Coordinates [count, size], the most promising first."""
+    def propose(
+        self, space: UnitCube, samples: SampleSet, rng: np.random.Generator, noise: list[float]
+    ) -> np.ndarray:
+        """Coordinates [count, size], the most promising first. `noise` is as `Repeats.deviations`."""
         rows = _thinned(samples, samples.ranked())
-        promise = self._promise(space, samples, rows)
+        promise = self._promise(space, samples, rows, noise)
         leaders = samples.units[rows[(len(rows) * rng.random(CANDIDATES) ** 4).astype(int)]]
         leaders[: CANDIDATES // 3] = samples.units[rows[0]]
         units = np.vstack([space.snapped(rng.random(leaders.shape)), _mutated(space, leaders, 0.1, rng)])
@@ -44,7 +47,7 @@ class Exploration:
         return units[np.argsort(-scores)]
 
     def _promise(
-        self, space: UnitCube, samples: SampleSet, rows: np.ndarray
+        self, space: UnitCube, samples: SampleSet, rows: np.ndarray, noise: list[float]
     ) -> Callable[[np.ndarray], np.ndarray]:
         """The logarithm of the weighted expected improvement."""
         told = int(samples.is_told.sum())
@@ -59,16 +62,21 @@ class Exploration:
                 theta[:] = fit_hyperparameters(x, space.owners, values, theta)
             return GaussianProcess(x, space.owners, values, theta, visited)
 
-        costs, excesses = _compressed_costs(samples.costs[rows]), _compressed_excesses(samples.excesses[rows])
+        costs, is_noisy = _compressed_costs(samples.costs[rows]), bool(noise)
+        excesses = _compressed_excesses(samples.excesses[rows] + NOISY_MARGIN * np.array(noise[1:] or 0))
         cost = model(0, rows, costs, np.vstack([awaited, space.features(samples.units[failures])]))
         limits = [model(1 + k, rows, column, awaited) for k, column in enumerate(excesses.T)]
         if len(failures):
             labels = np.repeat([-1.0, 1.0], [len(rows), len(failures)])
             limits.append(model(-1, np.append(rows, failures), labels, awaited[:0]))
-        is_any_feasible, best = (excesses[0] <= 0).all(), costs[0]
-        if len(awaited):
-            is_hopeful = np.all([limit.predict(awaited)[0] <= 0 for limit in limits], axis=0)
-            best = np.min(cost.predict(awaited)[0], initial=best, where=is_hopeful)
+        is_any_feasible, best = (excesses <= 0).all(axis=1).any(), costs[0]
+        rivals = np.vstack([awaited, space.features(samples.units[rows])]) if is_noisy else awaited
+        if len(rivals):
+            is_hopeful = np.all([limit.predict(rivals)[0] <= 0 for limit in limits], axis=0)
+            # The least of noisy costs is luck, so there the model's least is the one to beat.
+            best = np.min(
+                cost.predict(rivals)[0], initial=costs.max() if is_noisy else best, where=is_hopeful
+            )
 
         def promise(units: np.ndarray) -> np.ndarray:
             x = space.features(units)
@@ -90,9 +98,13 @@ def _log_improvement(z: np.ndarray) -> np.ndarray:
 
 
 def _thinned(samples: SampleSet, rows: np.ndarray) -> np.ndarray:
-    """Some of these samples, in their order: the first ones, and an even choice of the rest."""
+    """Some of these samples, in their order: at most one from each cell."""
     cells = np.rint(samples.units[rows] / CELL).astype(np.uint8)
-    rows = rows[np.sort(np.unique(cells.view(f"V{cells.shape[1]}"), return_index=True)[1])]
+    return evenly(rows[np.sort(np.unique(cells.view(f"V{cells.shape[1]}"), return_index=True)[1])])
+
+
+def evenly(rows: np.ndarray) -> np.ndarray:
+    """As many as a model takes: the first ones, and an even choice of the rest."""
     if len(rows) <= MAX_POINTS:
         return rows
     half = MAX_POINTS // 2

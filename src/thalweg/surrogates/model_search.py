@@ -8,7 +8,9 @@ from dataclasses import asdict, dataclass, field
 
 import numpy as np
 
+from thalweg.surrogates.bfgs import Bfgs
 from thalweg.surrogates.exploration import Exploration
+from thalweg.surrogates.noise import LEAST_BUDGET, MAX_CHECKS, Repeats, race_length
 from thalweg.surrogates.space import SampleSet, UnitCube
 from thalweg.surrogates.trust_region import TrustRegion
 
@@ -20,9 +22,13 @@ EXPLORING_GAPS = {False: (3, 24), True: (2, 6)}  # By whether some variables are
 CROWD, EARLY = 3, 0.3  # With so many points under way, descents begin after this share of the exploring.
 ROUGHLY = 1e-3  # Of the spread of good costs. With discrete variables, only the last descent goes further.
 LAST_STRETCH = 7  # Its points, for each real variable.
-BETWEEN = 2  # Points for each variable that explore between one descent and the next.
+BETWEEN = {False: 2, True: 8}  # Points for each variable that explore between descents, by whether noisy.
 # Two descents agree if they end at the same point, or nearby at the same cost. In the unit cube:
 SAME_POINT, NEARBY, SAME_COST = 1e-8, 1e-2, 1e-8
+# A descent turns to BFGS after so many points for each variable, if the budget has so many left. Each time
+# that BFGS gets nowhere, the wait grows by the last factor.
+BFGS_AFTER, BFGS_NEEDS, BFGS_DISTRUST = 3, 10, 3
+CHECK_REACH = 3e-3  # Noise soon makes a region as small as this, so then it is looked for.
 DRAWS = 1000  # Of random points, before a search concludes that none is left.
 
 # Gives a feasible point in place of the one proposed, or None.
@@ -43,6 +49,12 @@ class SearchState:
     has_polished: bool = False
     designed: int = 0  # How many points of the opening design have been offered.
     has_listed_all: bool = False  # Whether every point that there is has been asked for.
+    bfgs: Bfgs | None = None  # It takes the descent's turns, but for those at which it has to wait.
+    modelled: int = 0  # The points that the region has proposed, since it or BFGS last began.
+    bfgs_failures: int = 0
+    differences: list[int] = field(default_factory=list)  # Samples too near another to help a model.
+    repeats: Repeats = field(default_factory=Repeats)
+    last: int | None = None  # The number of samples at which a noisy search ends, if before its budget.
 
     def dumps(self) -> str:
         return json.dumps(asdict(self), default=np.ndarray.tolist)
@@ -54,6 +66,10 @@ class SearchState:
         fields["exploration"] = Exploration(
             np.array(exploration["hyperparameters"]), exploration["fitted_at"]
         )
+        fields["repeats"] = Repeats(**fields.get("repeats", {}))
+        if (bfgs := fields.get("bfgs")) is not None:
+            names = (name for name in ("root", "step", "gradient", "direction") if bfgs[name] is not None)
+            fields["bfgs"] = Bfgs(**bfgs | {name: np.array(bfgs[name]) for name in names})
         if region is not None:
             arrays = {name: np.array(region[name]) for name in ("axes", "hessians", "margins")}
             fields["region"] = TrustRegion(**region | arrays)
@@ -78,6 +94,7 @@ class ModelSearch:
         self._is_mixed = bool(space.discrete.any())
         self._design = self._opening_design(starts)
         self._asked: set[bytes] = set()
+        self._points: list[np.ndarray] = []
 
     def _opening_design(self, starts: np.ndarray | None) -> np.ndarray:
         """The user's points; then a step each way along each axis, or else a Latin hypercube."""
@@ -98,24 +115,94 @@ class ModelSearch:
         return np.vstack([given, space.points(units)])
 
     def ask(self) -> np.ndarray | None:
-        """A point that has never been asked for, or None if none can be found."""
+        """The next point, or None if there is none until more are told. Only noise makes it repeat one."""
+        if len(self.samples) == self.state.last:
+            return None
         with np.errstate(all="ignore"):
-            for proposed in self._proposals(np.random.default_rng([self.seed, len(self.samples)])):
-                point = proposed if self._repair is None else self._repair(proposed)
-                if point is not None and (point + 0).tobytes() not in self._asked:
-                    self.add(point)
-                    return point
+            point = self._repeat()
+            point = self._new_point() if point is None else point
+            if point is None and self.state.has_listed_all:
+                self.wind_up()
+                point = self._repeat()
+        if point is not None:
+            self.add(point)
+        return point
+
+    def _new_point(self) -> np.ndarray | None:
+        if self.state.has_listed_all:
+            return None
+        for proposed in self._proposals(np.random.default_rng([self.seed, len(self.samples)])):
+            point = proposed if self._repair is None else self._repair(proposed)
+            if point is not None and (point + 0).tobytes() not in self._asked:
+                return point
+        return None
+
+    def wind_up(self) -> None:
+        """Nothing more is to be found. If the cost is noisy, a race still has to pick the answer."""
+        if self.state.repeats.is_noisy and self.state.last is None:
+            self.state.last = len(self.samples) + race_length(self.budget)
+
+    def _repeat(self) -> np.ndarray | None:
+        """An earlier point, if this turn is for the race or for the check on noise."""
+        samples, repeats, race = self.samples, self.state.repeats, race_length(self.budget)
+        left = min(self.budget, self.state.last or self.budget) - len(samples)
+        if repeats.is_noisy and left <= race:
+            first = repeats.next_in_race(self.space, samples, 2 * left <= race)
+        else:
+            repeats.contenders = []  # A raised limit ends a race.
+            if not self._is_check_due(left - race):
+                return None
+            first = (
+                (repeats.exact or repeats.neighbours)[-1][1] if repeats.is_noisy else int(samples.ranked()[0])
+            )
+            if not repeats.is_noisy and (neighbour := self._neighbour(first)) is not None:
+                repeats.neighbours.append([len(samples), first])
+                return neighbour
+        repeats.exact.append([len(samples), first])
+        return self._points[first]
+
+    def _is_check_due(self, before_race: int) -> bool:
+        """Noise is looked for once gains have paused, or while there is still time for a race."""
+        samples, state, repeats = self.samples, self.state, self.state.repeats
+        if self.budget < LEAST_BUDGET or self.budget == self.space.count or not samples.has_value.any():
+            return False
+        best, is_late = samples.ranked()[0], before_race <= 1 + np.sum(~samples.is_told)
+        if repeats.is_noisy and len(repeats.exact) < MAX_CHECKS:  # These measure it.
+            return not repeats.is_awaited(samples)
+        if repeats.is_settled:  # One value of a Choice may be noisy, and another not.
+            checked = samples.units[[first for _, first in repeats.neighbours]]
+            is_same = (checked == samples.units[best])[:, self.space.unordered].all(axis=1)
+            is_open = 0 < len(checked) < MAX_CHECKS and not (is_same.any() or repeats.exact)
+            return bool(is_late and before_race >= 0 and is_open and not repeats.is_awaited(samples))
+        has_paused = samples.is_told.sum() - max(best, len(self._design)) > 2 * self.space.size + 5
+        has_paused |= state.region is not None and state.region.reach < CHECK_REACH
+        is_due = is_late or has_paused or state.ends or state.has_listed_all or repeats.neighbours
+        return bool(is_due) and not repeats.is_awaited(samples)
+
+    def _neighbour(self, index: int) -> np.ndarray | None:
+        """A new point that is a rounding error away from this sample, if there is one."""
+        space, units = self.space, self.samples.units[index]
+        for j in space.reals[np.argsort(abs(units[space.reals] - 0.5), kind="stable")]:
+            point, k = self._points[index].copy(), space.variables.free[j]
+            inwards = (space.variables.lower if units[j] > 0.5 else space.variables.upper)[k] - point[k]
+            steps = 1 + len(self.state.repeats.neighbours)
+            point[k] += steps * np.copysign(np.spacing(abs(point[k] or inwards)), inwards)
+            is_allowed = self._repair is None or self._repair(point) is point
+            if is_allowed and (point + 0).tobytes() not in self._asked:
+                return point
         return None
 
     def rehearsal(self) -> "ModelSearch":
         """A copy that can be asked without effect on this one."""
         twin = copy.copy(self)
-        twin.samples, twin.state, twin._asked = copy.deepcopy((self.samples, self.state, self._asked))
+        twin.samples, twin.state = copy.deepcopy((self.samples, self.state))
+        twin._asked, twin._points = set(self._asked), list(self._points)
         return twin
 
     def add(self, point: np.ndarray) -> None:
         """Take a point as asked for."""
         self._asked.add((point + 0).tobytes())
+        self._points.append(point)
         self.samples.add(self.space.units(point))
 
     def _proposals(self, rng: np.random.Generator) -> Iterator[np.ndarray]:
@@ -126,13 +213,10 @@ class ModelSearch:
             yield self._design[state.designed - 1]
         if samples.has_value.sum() >= 2:
             if (region := self._region_for(index, rng)) is not None:
-                state.descending.append(index)
-                for _ in range(3):
-                    yield space.points(region.propose(space, samples, rng))
-                    region.steps.pop(str(index), None)
-                    region.radius, region.idle = region.radius / 2, region.idle + 1
-                state.descending.pop()
-            yield from space.points(state.exploration.propose(space, samples, rng)[:50])
+                yield from map(space.points, self._descend(region, rng))
+            yield from space.points(
+                state.exploration.propose(space, samples, rng, state.repeats.deviations)[:50]
+            )
         yield from space.points(rng.random((DRAWS, space.size)))
         if space.count <= 100 * (index + DRAWS):  # So few may be left that chance misses them.
             variables = space.variables
@@ -142,13 +226,56 @@ class ModelSearch:
                 yield (variables.lower + steps).astype(variables.dtype)
             state.has_listed_all = True
 
+    def _descend(self, region: TrustRegion, rng: np.random.Generator) -> Iterator[np.ndarray]:
+        samples, state, index = self.samples, self.state, len(self.samples)
+        state.descending.append(index)
+        if state.bfgs is None and self._is_bfgs_due():
+            state.bfgs = Bfgs.within(region.radius * region.axes)
+        if (bfgs := state.bfgs) is not None:
+            if (units := bfgs.propose(samples, region.centre, self._is_crowded)) is not None:
+                state.differences += [index] * (bfgs.direction is None)
+                yield units
+                state.differences, bfgs.has_failed = [k for k in state.differences if k != index], True
+            if bfgs.has_converged:
+                self._end_descent(region)
+                return
+            if bfgs.has_failed:
+                state.bfgs, state.modelled = None, 0
+                state.bfgs_failures += bfgs.iterations < 3
+                region.resume(bfgs.step if bfgs.iterations >= 3 else None)
+        state.modelled += 1
+        for _ in range(3):
+            yield region.propose(self.space, samples, state.differences, rng)
+            region.steps.pop(str(index), None)
+            region.radius, region.idle = region.radius / 2, region.idle + 1
+        state.descending.pop()
+
+    def _is_bfgs_due(self) -> bool:
+        state, n = self.state, self.space.size
+        is_plain = not (self._is_mixed or self.samples.excesses.shape[1] or self._repair)
+        is_precise = self.space.variables.dtype == np.float64 and not state.repeats.is_noisy
+        has_waited = state.modelled >= BFGS_AFTER * n * BFGS_DISTRUST**state.bfgs_failures
+        return is_plain and is_precise and has_waited and self.budget - len(self.samples) >= BFGS_NEEDS * n
+
+    def _end_descent(self, region: TrustRegion) -> None:
+        state = self.state
+        state.ends.append(region.centre)
+        state.region, state.bfgs, state.descending, state.modelled = None, None, [], 0
+        state.explore_until = len(self.samples) + BETWEEN[state.repeats.is_noisy] * self.space.size
+
+    @property
+    def _is_crowded(self) -> bool:
+        return bool(np.sum(~self.samples.is_told) >= CROWD)
+
     def _region_for(self, index: int, rng: np.random.Generator) -> TrustRegion | None:
         """The descent, if this turn is one of its own."""
         space, state = self.space, self.state
         explored_first = min(EXPLORED_FIRST * self.budget, 20 * space.size) * self._is_mixed
         # A descent needs many turns, however many points each has. With several under way it starts sooner.
-        is_early = np.sum(~self.samples.is_told) >= CROWD and index > EARLY * explored_first and index % 2
+        is_early = self._is_crowded and index > EARLY * explored_first and index % 2
         if not len(space.reals) or (index < explored_first and not is_early):
+            return None
+        if state.repeats.blurs_limits(self.samples):
             return None
         if self._is_mixed and self._is_last_stretch and not state.has_polished:
             state.has_polished, state.explore_until = True, 0
@@ -158,7 +285,8 @@ class ModelSearch:
         if index < state.explore_until:
             return None
         state.region = state.region or self._new_region(rng)
-        if index < max(state.explored_at + state.gap, explored_first) or self._is_last_stretch:
+        is_busy = self._is_last_stretch or (state.bfgs is not None and not self._is_crowded)
+        if index < max(state.explored_at + state.gap, explored_first) or is_busy:
             return state.region
         state.explored_at = index
         return None
@@ -200,22 +328,24 @@ class ModelSearch:
         """The outcome of the point that was asked for as number `index`: NaN for a failure."""
         samples, state = self.samples, self.state
         samples.tell(index, cost, excesses)
-        if (region := state.region) is None:
+        state.repeats.observe(index, samples)
+        if (region := state.region) is None or state.repeats.includes(index):
             return
         with np.errstate(all="ignore"):
             best = int(samples.ranked()[0])
             if index in state.descending:
                 state.descending.remove(index)
-                region.observe(index, samples)
+                (region.follow if state.bfgs and index in state.bfgs.asked else region.observe)(
+                    index, samples
+                )
             else:
                 least, most = EXPLORING_GAPS[self._is_mixed]
                 state.gap = least if index == best else min(1.5 * state.gap, most)
                 if index == best:  # Exploring has overtaken the descent.
                     region.move_to(index, self.space, samples)
+                    state.bfgs, state.modelled = None, 0
             if region.has_converged or self._is_futile(region, best):
-                state.ends.append(region.centre)
-                state.region, state.descending = None, []
-                state.explore_until = len(samples) + BETWEEN * self.space.size
+                self._end_descent(region)
 
     def _is_futile(self, region: TrustRegion, best: int) -> bool:
         """Whether a descent has joined an earlier one, or gains too slowly to matter."""
@@ -226,6 +356,8 @@ class ModelSearch:
         if len(region.costs) <= window:
             return False
         gain = abs(region.costs[-1 - window] - region.costs[-1])
+        if (repeats := self.state.repeats).is_noisy and gain <= repeats.deviations[0]:
+            return True
         if region.centre != best:
             return bool(gain <= 0.2 * abs(samples.costs[region.centre] - samples.costs[best]))
         if self._is_mixed and not self._is_last_stretch:
@@ -237,7 +369,8 @@ class ModelSearch:
         """Costs are the same within their noise, which shows among the samples right beside the best."""
         samples = self.samples
         valued = np.flatnonzero(samples.has_value)
-        noise = np.ptp(samples.costs[valued[self._distances(best, valued) < 10 * SAME_POINT]])
+        beside = samples.costs[valued[self._distances(best, valued) < 10 * SAME_POINT]]
+        noise = max([float(np.ptp(beside)), *self.state.repeats.deviations[:1]])
         gaps, distances = abs(samples.costs[others] - samples.costs[best]), self._distances(best, others)
         is_level = gaps <= SAME_COST * abs(samples.costs[best]) + 3 * noise
         return (distances < SAME_POINT) | (is_level & (distances < NEARBY))
@@ -255,4 +388,4 @@ class ModelSearch:
         So it takes two to count as one restart, and one more for each that has ended elsewhere.
         """
         agreed, others = self.agreement()
-        return agreed >= 2 * agree + others
+        return agreed >= 2 * agree + others and self.state.repeats.is_settled

@@ -59,7 +59,7 @@ def fit_quadratics(steps: np.ndarray, values: np.ndarray, hessians: np.ndarray) 
 def _inverse_root(kernel: np.ndarray) -> np.ndarray:
     """The inverse of the Cholesky factor. The rows differ vastly in size, so they are scaled first."""
     scales = kernel.diagonal() ** -0.5
-    factor = lapack.dpotrf(
-        kernel * np.outer(scales, scales) + 1e-15 * len(kernel) * np.eye(len(kernel)), lower=True
-    )[0]
-    return lapack.dtrtri(factor, lower=True)[0] * scales
+    scaled = kernel * scales * scales[:, None]
+    scaled.flat[:: len(kernel) + 1] += 1e-15 * len(kernel)
+    factor = lapack.dpotrf(scaled.T, lower=True, overwrite_a=True)[0]
+    return lapack.dtrtri(factor, lower=True, overwrite_c=True)[0] * scales

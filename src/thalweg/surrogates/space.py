@@ -43,6 +43,8 @@ class UnitCube:
 
     def features(self, units: np.ndarray) -> np.ndarray:
         """Coordinates in which any two values of a `Choice` are one apart."""
+        if not self.unordered.any():
+            return units
         columns = [
             np.equal.outer((units[:, j] * self.levels[j]).astype(int), range(int(self.levels[j]))) / 2**0.5
             if self.unordered[j]
@@ -66,19 +68,28 @@ class SampleSet:
     def __init__(self, size: int, limits: int) -> None:
         self.units, self.excesses = np.zeros((0, size)), np.zeros((0, limits))
         self.costs, self.is_told = np.zeros(0), np.zeros(0, bool)
+        self.size = size
+        self._typical: np.ndarray | None = None  # These two are kept until the next is told.
+        self._ranked: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.costs)
 
     def add(self, units: np.ndarray) -> None:
-        self.units = np.vstack([self.units, units])
-        self.excesses = np.vstack([self.excesses, np.full(self.excesses.shape[1], math.nan)])
+        self.units = np.concatenate([self.units, units[None]])
+        self.excesses = np.concatenate([self.excesses, np.full((1, self.excesses.shape[1]), math.nan)])
         self.costs, self.is_told = np.append(self.costs, math.nan), np.append(self.is_told, False)
 
     def tell(self, index: int, cost: float, excesses: np.ndarray) -> None:
-        self.is_told[index] = True
+        self.is_told[index], self._typical, self._ranked = True, None, None
         if math.isfinite(cost) and np.isfinite(excesses).all():
-            self.costs[index], self.excesses[index] = _tamed(np.array(cost)), _tamed(excesses)
+            values = _tamed(np.append(cost, excesses))
+            self.costs[index], self.excesses[index] = values[0], values[1:]
+
+    @property
+    def values(self) -> np.ndarray:
+        """Each point's cost, and then its excesses."""
+        return np.concatenate([self.costs[:, None], self.excesses], axis=1)
 
     @property
     def has_value(self) -> np.ndarray:
@@ -92,15 +103,21 @@ class SampleSet:
         """The sum of each point's excesses above 0, in units of their typical sizes."""
         if not self.excesses.size or not self.has_value.any():
             return np.zeros(len(self))
-        typical = np.median(abs(self.excesses[self.has_value]), axis=0)
-        return np.sum(np.maximum(self.excesses, 0) / np.where(typical > 0, typical, 1), axis=1)
+        if self._typical is None:
+            typical = np.median(abs(self.excesses[self.has_value]), axis=0)
+            self._typical = np.where(typical > 0, typical, 1)
+        return np.sum(np.maximum(self.excesses, 0) / self._typical, axis=1)
 
-    def ranked(self, chosen: np.ndarray | None = None) -> np.ndarray:
+    def ranked(self) -> np.ndarray:
         """The indices of the points that have a value, best first: by violation, then by cost (Deb 2000)."""
-        rows = np.flatnonzero(self.has_value if chosen is None else self.has_value & chosen)
-        return rows[np.lexsort((self.costs[rows], self.violations()[rows]))]
+        if self._ranked is None:
+            rows = np.flatnonzero(self.has_value)
+            self._ranked = rows[np.lexsort((self.costs[rows], self.violations()[rows]))]
+        return self._ranked
 
 
 def _tamed(values: np.ndarray) -> np.ndarray:
     """Models square their data, so vast numbers are brought nearer, in the same order."""
+    if abs(values).max() <= VAST:
+        return values
     return np.clip(values, -VAST, VAST) * (1 + np.log(np.maximum(abs(values), VAST) / VAST))

@@ -16,6 +16,7 @@ from thalweg.surrogates.subproblem import HalfSpaces, best_step, separating_wall
 POINTS_PER_COEFFICIENT, MAX_POINTS = 1.5, 100  # In a model.
 RESHAPING = 0.25  # The share of the way to the model's contours that one step goes.
 MAX_STRETCH = 100.0  # The ratio of curvatures that one step takes note of.
+MAX_CONDITION = 1e10  # Of the axes.
 POISED = 0.05  # The least spread of the nearby points, in any direction, at which a model is to blame.
 GROWTH, SHRINKAGE, DOUBTFUL_SHRINKAGE = 1.8, 0.72, 0.94
 MAX_RADIUS, MIN_RADIUS = 0.6, 1e-13
@@ -45,20 +46,22 @@ class TrustRegion:
     @property
     def reach(self) -> float:
         """The farthest that a step can move any coordinate."""
-        return self.radius * float(np.linalg.norm(self.axes, axis=1).max())
+        return self.radius * float((self.axes**2).sum(axis=1).max()) ** 0.5
 
     @property
     def has_converged(self) -> bool:
         return self.idle >= 3 or self.reach < MIN_RADIUS
 
-    def propose(self, space: UnitCube, samples: SampleSet, rng: np.random.Generator) -> np.ndarray:
+    def propose(
+        self, space: UnitCube, samples: SampleSet, left_out: list[int], rng: np.random.Generator
+    ) -> np.ndarray:
         """The coordinates of the next point, which will be sample number `len(samples)`."""
         centre, n = samples.units[self.centre], len(space.reals)
         moves = (samples.units - centre)[:, space.reals]
         steps = moves @ np.linalg.inv(self.axes).T / self.radius
         lengths = np.linalg.norm(steps, axis=1)
         is_usable = (samples.units == centre)[:, space.discrete].all(axis=1) & (lengths < FARTHEST)
-        is_usable[: self.first] = False
+        is_usable[: self.first] = is_usable[left_out] = False
         is_usable[self.centre] = True
         rows = np.flatnonzero(is_usable)
         rows = rows[np.argsort(lengths[rows], kind="stable")]
@@ -92,7 +95,7 @@ class TrustRegion:
 
     def _fit(self, steps: np.ndarray, values: np.ndarray) -> Quadratics:
         models = fit_quadratics(steps, values, self.hessians * self.radius**2)
-        models = Quadratics(*(np.nan_to_num(part, nan=0, posinf=0, neginf=0) for part in models))
+        models = Quadratics(*(np.where(np.isfinite(part), part, 0) for part in models))
         self.hessians = models.hessians / self.radius**2
         return models
 
@@ -119,8 +122,9 @@ class TrustRegion:
         if (greatest := abs(curvatures).max()) > 0:
             stretches = np.maximum(abs(curvatures) / greatest, 1 / MAX_STRETCH) ** (-RESHAPING / 2)
             change = directions * (stretches / np.exp(np.log(stretches).mean()))
-            if np.linalg.cond(self.axes @ change) < 1e9:
-                self.axes, self.hessians = self.axes @ change, change.T @ self.hessians @ change
+            axes = self.axes @ change
+            if np.linalg.norm(axes) * np.linalg.norm(np.linalg.inv(axes)) < MAX_CONDITION:
+                self.axes, self.hessians = axes, change.T @ self.hessians @ change
 
     def move_to(self, index: int, space: UnitCube, samples: SampleSet) -> None:
         """Go on from a better point that was found in another way."""
@@ -133,13 +137,25 @@ class TrustRegion:
             )
         self.centre, self.first, self.idle, self.costs = index, 0, 0, []
 
-    def observe(self, index: int, samples: SampleSet) -> None:
-        """Take note of a sample of its own that has been told."""
+    def resume(self, step: np.ndarray | None) -> None:
+        """Go on from another method, whose last step this was if it got anywhere."""
+        self.idle, self.costs = 0, []
+        if step is not None:
+            length = float(np.linalg.norm(np.linalg.solve(self.axes, step)))
+            self.radius = min(self.radius, max(3 * length, 1e-5 * self.radius))
+
+    def follow(self, index: int, samples: SampleSet) -> None:
+        """Take note of a sample of its descent that has been told."""
         violations, costs = samples.violations(), samples.costs
         is_better = (violations[index], costs[index]) < (violations[self.centre], costs[self.centre])
         if is_better and samples.has_value[index]:
             self.centre = index
         self.costs.append(float(violations[self.centre] or costs[self.centre]))
+
+    def observe(self, index: int, samples: SampleSet) -> None:
+        """The same for one that it proposed, which also bears on the radius."""
+        self.follow(index, samples)
+        violations, costs = samples.violations(), samples.costs
         patience = 4 * len(self.axes) + 10 + 3 * int(np.sum(~samples.is_told))
         if len(self.costs) > patience and self.costs[-1 - patience] == self.costs[-1]:
             self.radius /= 2  # Noise or a kink has stopped it. Only a close look shows that nothing is left.
@@ -204,7 +220,8 @@ def _geometry_step(
         news *= np.minimum(np.linalg.norm(steps[:, None] - failed, axis=2).min(axis=1), 1) ** 2
     if models is None:
         return steps[news.argmax()]
-    return min(steps[news >= 0.7 * news.max()], key=lambda step: models.at(step)[0])
+    steps = steps[news >= 0.7 * news.max()]
+    return steps[np.sum((models.gradients[0] + steps @ models.hessians[0] / 2) * steps, axis=1).argmin()]
 
 
 def _moved(centre: np.ndarray, space: UnitCube, move: np.ndarray) -> np.ndarray:
