@@ -60,9 +60,19 @@ def fit(count, **place):
     return thalweg.fit(decay, TIMES, make_decays(1)[0], [1, 1, 0], seed=1, **place)
 
 
+def large_fit(count, **place):
+    times = np.linspace(0, 6, 50_000)
+    curve = decay(times, 2, 1.3, 0.5) + np.random.default_rng(1).normal(0, 0.05, len(times))
+    return thalweg.fit(decay, times, curve, [1, 1, 0], method="local", **place)
+
+
 def batch_of_descents(count, **place):
     # From these starts every descent ends in the lower of the two minima.
     return thalweg.minimize(rosenbrock, starts=1 + make_starts(count) / 4, **place)
+
+
+def batch_of_larger_descents(count, **place):
+    return thalweg.minimize(rosenbrock, starts=1 + np.tile(make_starts(count), 4) / 8, **place)
 
 
 def batch_of_constrained_descents(count, **place):
@@ -91,9 +101,11 @@ SINGLES = [
     classic_search_with_integers,
     constrained_search,
     fit,
+    large_fit,
 ]
 BATCHES = [
     batch_of_descents,
+    batch_of_larger_descents,
     batch_of_constrained_descents,
     batch_of_searches,
     batch_of_local_fits_in_float32,

@@ -2,12 +2,20 @@
 
 import ctypes
 import hashlib
+import os
 import re
 import subprocess
+import sys
+from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
+from typing import NamedTuple
+from unittest import mock
 
 import numpy as np
+
+from thalweg.devices import catalog
 
 HEADER = Path(__file__).with_name("c") / "emulator.h"
 PROPERTIES = {
@@ -22,6 +30,18 @@ BLOCKS_PER_UNIT = 8
 GUARD_BYTES, POISON = 256, 0xA5
 
 
+class Launched(NamedTuple):
+    """The counts are summed over the blocks."""
+
+    name: str
+    source: Path
+    blocks: int
+    threads: int
+    barriers: int
+    warp_syncs: int
+    shuffles: int
+
+
 class CudaError(RuntimeError):
     status = 2  # Out of memory.
 
@@ -32,6 +52,7 @@ class Emulator:
     def __init__(self, folder):
         self.folder, self.reverse, self.free = folder, False, PROPERTIES["totalGlobalMem"]
         self.allocations = {}  # By address.
+        self.launches = []
         self.context, self.opened = 0, set()  # A card's context is its number plus 1.
         runtime = SimpleNamespace(
             getDeviceCount=lambda: 2,
@@ -101,6 +122,20 @@ class Emulator:
         )
         return bytes(library), None
 
+    @contextmanager
+    def installed(self):
+        """As CuPy, with its folder as the cache."""
+        with (
+            mock.patch.dict(os.environ, THALWEG_CACHE_DIR=str(self.folder)),
+            mock.patch.object(catalog, "listing", cache(catalog.listing.__wrapped__)),
+        ):
+            before, sys.modules["cupy"] = sys.modules.get("cupy"), self
+            try:
+                yield self
+            finally:
+                del sys.modules["cupy"]
+                sys.modules.update({"cupy": before} if before else {})
+
 
 class Module:
     """It has one function, and serves as that too."""
@@ -111,10 +146,12 @@ class Module:
         self._emulator = emulator
 
     def load(self, binary):
+        self._source = Path(binary.decode()).with_suffix(".cu")
         self._launch = ctypes.CDLL(binary.decode()).launch
         self._launch.restype = ctypes.c_char_p
 
     def get_function(self, name):
+        self._name = name
         return self
 
     def __call__(self, grid, block, arguments, stream):
@@ -123,7 +160,9 @@ class Module:
         assert all(type(argument) in (np.int64, np.uint64) for argument in arguments)
         cells = [np.array([argument]) for argument in arguments]
         pointers = (ctypes.c_void_p * len(cells))(*(cell.ctypes.data for cell in cells))
-        fault = self._launch(*grid, *block, pointers, len(cells), emulator.reverse)
+        meetings = (ctypes.c_long * 4)()
+        fault = self._launch(*grid, *block, pointers, len(cells), emulator.reverse, meetings)
+        emulator.launches.append(Launched(self._name, self._source, *grid, *block, *meetings[:3]))
         assert fault is None, fault
         for memory in emulator.allocations.copy().values():
             assert (memory[-GUARD_BYTES:] == POISON).all(), "A kernel wrote past the end of a buffer."

@@ -16,14 +16,15 @@ from thalweg.devices.catalog import open_device
 
 LANES = 3
 ON = {"device": "opencl"}
+IN_STAGES = (costs.regression, costs.gather, costs.recurrence)
 
 
 def forms(device, shapes=costs.SHAPES):
     for fun, size in shapes:
         points = costs.points_for(size, 4)
         slopes = [costs.differences(fun, x) for x in points]
-        for by_team in (False, True):
-            values, gradients, _ = evaluate(device, build_program(fun, points[0]), points, 7, by_team)
+        for form in ((False, 1), (True, 1), (True, 3))[: 2 + (fun in IN_STAGES)]:
+            values, gradients, _ = evaluate(device, build_program(fun, points[0]), points, 7, *form)
             np.testing.assert_allclose(values, [fun(x) for x in points], rtol=1e-12)
             np.testing.assert_allclose(gradients, slopes, atol=1e-6)  # The differences' own error.
 
@@ -127,8 +128,9 @@ def kernels(device):
 def fits(device):
     x = np.linspace(0, 2, 7)
     y = np.outer([2, 3], np.exp(-1.5 * x))
-    for method in ("local", "auto"):
-        fit = thalweg.fit(lambda x, a, k: a * np.exp(-k * x), x, y, [1, 1], method=method, seed=1, **ON)
+    for method, lanes in (("local", LANES), ("auto", 0)):  # The second has a lane for each fit.
+        with planned(team_size=lanes):
+            fit = thalweg.fit(lambda x, a, k: a * np.exp(-k * x), x, y, [1, 1], method=method, seed=1, **ON)
         np.testing.assert_allclose(fit.x, [[2, 1.5], [3, 1.5]], rtol=1e-6)
 
 

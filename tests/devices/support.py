@@ -11,40 +11,49 @@ from unittest import mock
 
 import numpy as np
 
+from thalweg.compiler.backends.c import staged_form
 from thalweg.compiler.backends.c.dialects import DIALECTS
 from thalweg.compiler.backends.c.lane_form import FormOptions, LaneForm
+from thalweg.compiler.backends.c.staged_form import StagedForm
 from thalweg.compiler.backends.c.team_form import TeamForm
 from thalweg.driver import job
 from thalweg.engine.declarations import c_type
 from thalweg.engine.host import ASK_COST, ASK_GRADIENT
 from thalweg.engine.kinds import layouts
-from thalweg.engine.stepper import aligned
 from thalweg.evaluators.native import Programs
-from thalweg.runners.code import Code, DataBuffer, compiled_routines
-from thalweg.runners.resident import SLOT, evaluate_source
+from thalweg.runners.code import Code, DataBuffer, Rendered, compiled_routines, name_of
+from thalweg.runners.kernels import evaluate_source
+from thalweg.runners.resident import SLOT
 
 ROOT = Path(__file__).resolve().parents[2]
 TEAMS = 3
 
 
-def source_in_form(program, dialect, team_size=1, by_team=False, narrow=False):
-    """The kernel thalweg_evaluate for the cost, or for its gradient where there is one; and what it needs."""
-    kind, name = (ASK_GRADIENT, "gradient") if program.differentiable else (ASK_COST, "cost")
-    (part,), arrays = compiled_routines(Programs(program), [kind])
-    form = (TeamForm if by_team else LaneForm)(
-        part.kernel, DIALECTS[dialect], FormOptions(f"{name}_at", team_size)
-    )
-    function = form.render()
-    text = f"#define SERVED(SERVE) SERVE({kind}, {name}_at, {int(by_team)})\n{function.text}"
-    code = Code(text, 1 << kind, team_size, aligned(function.scratch_bytes))
+def source_in_form(program, dialect, team_size=1, by_team=False, narrow=False, parts=1):
+    """The kernel thalweg_evaluate for the cost, or for its gradient where there is one; and what it needs.
+
+    With `parts`, so many teams share every loop that they can, however short.
+    """
+    kind = ASK_GRADIENT if program.differentiable else ASK_COST
+    (routine,), arrays = compiled_routines(Programs(program), [kind])
+    given = routine.kernel, DIALECTS[dialect], FormOptions(name_of(kind), team_size)
+    with mock.patch.object(staged_form, "LAUNCH_STEPS", 0):
+        staged = StagedForm(*given, parts)
+    if staged.parts > 1:
+        rendered = Rendered(kind, staged.render(), "STAGES", staged.stages, staged.parts)
+    elif by_team:
+        rendered = Rendered(kind, TeamForm(*given).render(), "TEAM")
+    else:
+        rendered = Rendered(kind, LaneForm(*given).render(), "LANE")
+    code = Code.of((rendered,), team_size)
     return evaluate_source(SimpleNamespace(dtype=program.dtype, narrow=narrow), code), kind, code, arrays
 
 
-def evaluate(device, program, points, team_size=1, by_team=False):
+def evaluate(device, program, points, team_size=1, by_team=False, parts=1):
     """Values, gradients (None if there are none), and whether Python would raise at any point."""
     points = np.asarray(points, program.dtype)
     narrow = not device.info.has_float64
-    source, kind, code, arrays = source_in_form(program, device.dialect, team_size, by_team, narrow)
+    source, kind, code, arrays = source_in_form(program, device.dialect, team_size, by_team, narrow, parts)
     layout = np.dtype(
         [
             ("ledger", c_type("Ledger", program.dtype, narrow)),
@@ -58,15 +67,15 @@ def evaluate(device, program, points, team_size=1, by_team=False):
     offsets = [layout.fields[name][1] for name in ("points", "values", "gradients")]
     record["ledger"]["request"] = (kind, len(points), *offsets)
     record["ledger"]["granted"], record["points"] = len(points), points
+    slot["kind"], rooms = kind, len(points) if code.stages > 1 else TEAMS
     memory, slot_memory = device.upload(record), device.upload(slot)
-    workspace = (
-        DataBuffer(arrays).upload(device),
-        device.allocate(TEAMS * code.scratch_bytes + 8),
-        code.scratch_bytes,
-    )
+    scratch = device.allocate(rooms * code.scratch_bytes + 8)
+    workspace = DataBuffer(arrays).upload(device), scratch, code.scratch_bytes, rooms
     kernel = device.kernel(device.program(source), "thalweg_evaluate")
     table = device.upload(np.array(layouts(points.shape[1], 0), np.int64))
-    device.launch(kernel, TEAMS, team_size, memory, slot_memory, table, len(points), *workspace)
+    for stage in range(code.stages):
+        request = table, len(points), len(points), stage
+        device.launch(kernel, TEAMS, team_size, memory, record.nbytes, slot_memory, 1, *request, *workspace)
     device.read(memory, record)
     device.read(slot_memory, slot)
     return (

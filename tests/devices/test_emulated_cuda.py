@@ -4,14 +4,15 @@ import gc
 import platform
 import shutil
 import sys
-from functools import cache
 
 import numpy as np
 import pytest
 
 import thalweg
+from benchmarks import device_solves
 from benchmarks.device_solves import BATCHES, SINGLES, as_good, batch_of_descents, descent
-from tests.devices import emulator
+from tests.devices import costs, emulator
+from tests.devices.test_renderer import check_with_gradient
 from thalweg.api import calibration
 from thalweg.devices import catalog
 from thalweg.devices.device import DeviceError
@@ -30,12 +31,7 @@ pytestmark = [
 
 @pytest.fixture(scope="module")
 def cards(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("emulator")
-    cards = emulator.Emulator(folder)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setitem(sys.modules, "cupy", cards)
-        patch.setenv("THALWEG_CACHE_DIR", str(folder))
-        patch.setattr(catalog, "listing", cache(catalog.listing.__wrapped__))
+    with emulator.Emulator(tmp_path_factory.mktemp("emulator")).installed() as cards:
         yield cards
 
 
@@ -49,13 +45,47 @@ def test_both_orders_of_threads_give_the_same_bits_and_the_cpus_answer(cards, so
     forwards = solve(2, device="cuda")
     monkeypatch.setattr(cards, "reverse", True)
     backwards = solve(2, device="cuda")
-    assert forwards.plan.device == "cuda:0" and forwards.plan.team_size == 32
+    assert forwards.plan.device == "cuda:0"
     assert np.array_equal(forwards.x, backwards.x) and np.array_equal(forwards.nfev, backwards.nfev)
     assert np.all(forwards.success) and as_good(forwards, solve(2, device="cpu")).all()
 
 
+def launches_of(cards, solve, count):
+    """Those of the stepper, and those of the cost."""
+    cards.launches.clear()
+    solve(count, device="cuda")
+    return (
+        [each for each in cards.launches if each.name == f"thalweg_{name}"]
+        for name in ("advance", "evaluate")
+    )
+
+
+def test_a_small_fit_gets_one_thread_for_its_stepper_and_its_cost(cards):
+    for launches in launches_of(cards, device_solves.batch_of_local_fits_in_float32, 64):
+        assert max(launch.blocks * launch.threads for launch in launches) == 64
+
+
+def test_a_warp_needs_no_barrier_of_its_block(cards):
+    steps, answers = launches_of(cards, descent, 1)
+    assert {launch.threads for launch in steps} == {32} and sum(launch.shuffles for launch in steps) > 0
+    assert sum(launch.barriers for launch in steps + answers) == 0
+
+
+def test_one_large_cost_is_summed_by_blocks_on_every_multiprocessor(cards, card, monkeypatch):
+    monkeypatch.setattr(cards, "reverse", True)
+    _, answers = launches_of(cards, device_solves.large_fit, 1)
+    before, loop, after = (launch.shuffles for launch in answers[:3])
+    assert before == 0 and loop == 2 * card.info.compute_units * after > 0
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+def test_teams_of_several_warps_share_a_point(cards, card, reverse, monkeypatch):
+    monkeypatch.setattr(cards, "reverse", reverse)
+    check_with_gradient(card, costs.gather, 20, team_size=64, parts=2)
+
+
 def test_the_emulator_shows_a_missing_barrier(cards, card, monkeypatch):
-    source = """#define TEAM_SIZE 2
+    source = """#define GROUP_SIZE 2
         #define KERNEL extern "C" void
         KERNEL thalweg_race(long *x) { x[0] = threadIdx.x; if (x[1] && threadIdx.x) __syncthreads(); }"""
     kernel, last = card.kernel(card.program(source), "thalweg_race"), np.zeros(2, int)
@@ -85,16 +115,16 @@ def test_chunks_are_planned_from_the_memory_that_is_free(cards, monkeypatch):
         batch_of_descents(12, device="cuda")
 
 
-def test_scratch_goes_only_to_teams_that_can_be_running(card, monkeypatch):
+def test_scratch_goes_only_to_teams_that_can_be_running(cards, card, monkeypatch):
     def running_totals(x):
         totals = np.cumsum(x[0] * np.arange(500.0))
         return np.sum((totals[::-1] / (1 + totals**2) - x[1]) ** 2)
 
-    teams, launch = [], card.launch
+    cards.launches.clear()
     monkeypatch.setattr(resident, "SPARE_SCRATCH_BYTES", 0)
     monkeypatch.setattr("thalweg.runners.pace.Pace.rounds", lambda *_: 10**6)
-    monkeypatch.setattr(card, "launch", lambda *given: teams.append(given[1]) or launch(*given))
-    thalweg.minimize(running_totals, starts=np.ones((100, 2)), max_evaluations=1, device="cuda")
+    thalweg.minimize(running_totals, starts=np.ones((600, 2)), max_evaluations=1, device="cuda")
+    teams = [launch.blocks for launch in cards.launches if launch.name == "thalweg_evaluate"]
     assert max(teams) == emulator.BLOCKS_PER_UNIT * card.info.compute_units
 
 

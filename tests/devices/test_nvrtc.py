@@ -22,10 +22,10 @@ from thalweg.devices.sources import assemble
 
 pytestmark = pytest.mark.slow
 
-# Between them they have each stepper that runs on a device, fused with a cost, and both dtypes.
+# Between them they have each stepper that runs on a device, teams of a lane and of a warp, and both dtypes.
 STEPPERS = [
     device_solves.batch_of_searches,
-    device_solves.batch_of_descents,
+    device_solves.batch_of_larger_descents,
     device_solves.batch_of_constrained_descents,
     device_solves.batch_of_local_fits_in_float32,
 ]
@@ -57,21 +57,22 @@ class Caught(Exception):
 
 
 @pytest.mark.parametrize("solve", STEPPERS)
-def test_a_stepper_fused_with_a_cost(compile_for_sm_90, solve, monkeypatch):
+def test_a_stepper_and_its_cost(compile_for_sm_90, solve, monkeypatch):
     def catch(source, name, team_size):
         sources.append((name, source))
-        raise Caught
+        if name == "thalweg_evaluate":
+            raise Caught
 
     sources, card = [], CudaDevice(Emulator(None), 0, (0, 0))
     monkeypatch.setattr(card, "team_kernel", catch)
     monkeypatch.setattr(catalog, "open_device", lambda *_: card)
     with suppress(Caught):
         solve(2, device="cuda")
-    assert len(sources) == 1
+    assert len(sources) == 2
     compile_for_sm_90(sources)
 
 
-def test_the_probe_both_forms_of_each_cost_and_a_source_that_stands_alone(compile_for_sm_90):
+def test_the_probe_the_forms_of_each_cost_and_a_source_that_stands_alone(compile_for_sm_90):
     sources = [
         ("thalweg_probe", assemble("device/probe.h", THALWEG_FLOAT32="", THALWEG_NARROW="")),
         ("thalweg_probe", assemble("device/probe.h")),
@@ -81,6 +82,9 @@ def test_the_probe_both_forms_of_each_cost_and_a_source_that_stands_alone(compil
         for by_team, dtype in ((False, np.float64), (True, np.float32)):
             program = build_program(fun, np.ones(size), dtype=dtype)
             sources.append(("thalweg_evaluate", source_in_form(program, "cuda", 32, by_team)[0]))
+    for fun, size in ((costs.regression, 20), (costs.gather, 20)):
+        source = source_in_form(build_program(fun, np.ones(size)), "cuda", 64, by_team=True, parts=2)[0]
+        sources.append(("thalweg_evaluate", source))
     compile_for_sm_90(sources)
 
 

@@ -41,6 +41,11 @@ def test_a_team_of_a_gpu_does_too(device, fun, size, by_team):
     check_with_gradient(device, fun, size, team_size=32, by_team=by_team)
 
 
+def test_teams_share_a_point_in_stages(device):
+    """With sub-groups, where the driver has them."""
+    check_with_gradient(device, costs.fit, 3, team_size=32, parts=2)
+
+
 def test_special_values_keep_their_meaning(device):
     def cost(x):
         with np.errstate(all="ignore"):

@@ -83,13 +83,22 @@ def test_an_exception_in_a_batch_is_the_users_own(device):
 
 def test_ended_problems_leave_the_launches(device, monkeypatch):
     counts, launch = [], device.launch
-    monkeypatch.setattr(device, "launch", lambda *given: counts.append(given[8]) or launch(*given))
+    monkeypatch.setattr(device, "launch", lambda *given: counts.append(given[6]) or launch(*given))
     monkeypatch.setattr("thalweg.runners.pace.Pace.rounds", lambda *_: 400)
-    monkeypatch.setattr("thalweg.runners.batch.MAX_TURNS", 4)
+    monkeypatch.setattr("thalweg.runners.batch.MAX_QUEUED_ROUNDS", 4)
     rows = np.tile([0.0, 1], (100, 1))
     rows[-1] = 2, 1e4
     assert descend(device.info.spec, rows).success[-1]
     assert counts[0] == 100 and counts[-1] == 1 and counts.count(1) > len(counts) / 2
+
+
+def test_a_new_cost_of_any_size_needs_no_new_build_of_the_stepper(device, monkeypatch):
+    descend(device.info.spec, valleys(2))
+    built, build = [], device.build
+    monkeypatch.setattr(device, "build", lambda source: built.append(source) or build(source))
+    result = thalweg.minimize(lambda x: np.sum(np.cosh(x - 2)), starts=np.eye(3), device=device.info.spec)
+    np.testing.assert_allclose(result.x, 2, atol=1e-6)
+    assert len(built) == 1 and "thalweg_advance" not in built[0]
 
 
 def test_a_batch_larger_than_the_device_goes_through_in_chunks(limits):
@@ -118,8 +127,8 @@ def test_teams_shrink_to_what_a_built_kernel_allows(opencl, monkeypatch):
     monkeypatch.setattr(opencl, "largest_team", lambda kernel: 1)
     monkeypatch.setattr(opencl, "launch", lambda *given: sizes.add(given[2]) or launch(*given))
     with planned(team_size=2):
-        assert descend(opencl.info.spec, valleys(5)).success.all()
-    assert sizes == {1}
+        result = descend(opencl.info.spec, valleys(5))
+    assert result.success.all() and sizes == {result.plan.team_size} == {1}
 
 
 def test_a_single_search_finds_what_the_cpu_finds(device):

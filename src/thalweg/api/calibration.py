@@ -197,7 +197,7 @@ def calibrate(say: Callable[[str], None]) -> Profile:
     devices = working_devices()
     start = monotonic() - began
     ways = [(info, "batch", 0) for info in devices] + [(info, "single", 0) for info in devices]
-    ways += [(info, "batch", size) for size in (1, 64) for info in devices if info.kind == "gpu"]
+    ways += [(info, "batch", size) for size in (1, 32) for info in devices if info.kind == "gpu"]
     models, longest = [], 0.0
     for info, mode, team_size in ways:
         what = f"{info}, {'batches' if mode == 'batch' else 'one heavy cost'}"

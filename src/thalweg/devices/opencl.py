@@ -104,6 +104,7 @@ class OpenCLDevice(Device):
         self.local_bytes: int = handle.local_mem_size
         rounds = handle.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT
         self._options = ["-cl-fp32-correctly-rounded-divide-sqrt"] if rounds else []
+        self._options += _standard(handle)
         versions = (handle.platform.version, handle.version, handle.driver_version)
         settings = {"PYOPENCL_BUILD_OPTIONS": "", **CONTEXT_SETTINGS}
         options = (self._options, *starmap(os.environ.get, settings.items()))
@@ -184,6 +185,13 @@ class OpenCLDevice(Device):
             launched = self.cl.enqueue_nd_range_kernel(self.queue, kernel, (lanes,), group)
             if self._is_pocl:
                 launched.wait()
+
+
+def _standard(handle: pyopencl.Device) -> list[str]:
+    """Drivers take a source for OpenCL C 1.2 unless told. Later ones have sub-groups and generic pointers."""
+    if handle.version.startswith("OpenCL 3."):
+        return ["-cl-std=CL3.0"]
+    return ["-cl-std=CL2.0"] if handle.opencl_c_version.startswith("OpenCL C 2.") else []
 
 
 def _processor(info: DeviceInfo) -> str:

@@ -214,7 +214,7 @@ def _placed(job: Job, device: "Device", kernel: "EvalKernel | None" = None) -> J
         stepper = Stepper(stepper.name, stepper.dtype, stepper.fields, narrow=True)
     placement = Placement(device, job.plan, stepper, job.pacing, job.mode.programs, job.kinds, kernel)
     plan = replace(job.plan, device=info.spec, device_name=info.name, threads=1)
-    plan = replace(plan, team_size=placement.team_size, chunk=placement.chunk)
+    plan = replace(plan, team_size=placement.teams.size, chunk=placement.chunk)
     return job._replace(stepper=stepper, plan=plan, placement=placement)
 
 

@@ -149,6 +149,8 @@ class SlicedRun:
 
         witnesses = self.checkpoint.evidence.witnesses if self.checkpoint else None
         self.chunk = Chunk(self.job, records, row, assist, witnesses, evaluator)
+        if self.job.placement is not None:  # A kernel, once built, may have forced smaller teams.
+            self.plan = replace(self.plan, team_size=self.job.placement.teams.size)
         return self.chunk
 
     def save(self) -> None:

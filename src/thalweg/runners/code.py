@@ -1,13 +1,14 @@
 """A cost's compiled programs as a device runs them: the text of their functions, and the data they read."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from thalweg.compiler.backends.c.dialects import DIALECTS
+from thalweg.compiler.backends.c.dialects import DIALECTS, Dialect
 from thalweg.compiler.backends.c.lane_form import CFunction, FormOptions, LaneForm
+from thalweg.compiler.backends.c.staged_form import StagedForm
 from thalweg.compiler.backends.c.team_form import TeamForm
 from thalweg.compiler.ir.analysis import data_buffers
 from thalweg.compiler.ir.nodes import Procedure
@@ -25,15 +26,76 @@ class Routine(NamedTuple):
     splits_output: bool = False
 
 
-class Code(NamedTuple):
-    """The functions that device/serve.h calls."""
+class Rendered(NamedTuple):
+    """A routine in one form."""
 
-    text: str = ""
-    served: int = 0  # A bit for each kind of request.
-    team_size: int = 1
-    scratch_bytes: int = 0  # For one team.
-    by_team: bool = False  # Whether any of them takes a whole team for a point.
-    steps: float = 0  # Roughly, the instructions from the start of a usual request to its end.
+    kind: int
+    function: CFunction
+    form: Literal["LANE", "TEAM", "STAGES"]
+    stages: int = 1
+    parts: int = 1
+
+
+class Code(NamedTuple):
+    """The functions that device/evaluate.h calls."""
+
+    rendered: tuple[Rendered, ...]
+    team_size: int
+    text: str
+
+    @classmethod
+    def of(cls, rendered: tuple[Rendered, ...], team_size: int) -> "Code":
+        calls = [
+            f"BY_{form}({kind}, {name_of(kind)}, {parts if stages > 1 else int(KINDS[kind].has_derivatives)})"
+            for kind, _, form, stages, parts in rendered
+        ]
+        texts = [f"#define SERVED {' '.join(calls)}", *(each.function.text for each in rendered)]
+        return cls(rendered, team_size, "\n".join(texts) if rendered else "")
+
+    @property
+    def served(self) -> int:
+        """A bit for each kind of request."""
+        return sum(1 << each.kind for each in self.rendered)
+
+    @property
+    def scratch_bytes(self) -> int:
+        """For one team; or for one point, where that is evaluated in stages."""
+        return aligned(max((each.function.scratch_bytes for each in self.rendered), default=0))
+
+    @property
+    def steps(self) -> float:
+        """Roughly, the instructions from the start of a usual request to its end."""
+        return sum(each.function.steps for each in self.rendered)
+
+    @property
+    def stages(self) -> int:
+        """The launches that answer a request."""
+        return max((each.stages for each in self.rendered), default=0)
+
+    @property
+    def parts(self) -> int:
+        return max((each.parts for each in self.rendered), default=1)
+
+    @property
+    def by_team(self) -> bool:
+        return any(each.form != "LANE" for each in self.rendered)
+
+    def teams_for(self, width: int) -> float:
+        """That a usual request occupies, if one for costs has `width` points."""
+        shares = (
+            (1 if KINDS[each.kind].has_derivatives else width)
+            / (self.team_size if each.form == "LANE" else 1)
+            for each in self.rendered
+        )
+        return max(shares, default=1)
+
+
+class Load(NamedTuple):
+    """The points that fall to a team at a time, by which a routine's form is chosen."""
+
+    points: int
+    lone_points: int  # Likewise, where a problem asks for one at a time.
+    most_parts: int = 1  # The teams that may share one point.
 
 
 class CompiledRoutines(NamedTuple):
@@ -54,40 +116,36 @@ def compiled_routines(programs: Programs | None, kinds: Iterable[int]) -> Compil
     return CompiledRoutines(tuple(routines), arrays)
 
 
+def name_of(kind: int) -> str:
+    return f"{KINDS[kind].name}_at"
+
+
 @lru_cache(32)
-def render(routines: tuple[Routine, ...], dialect: str, team_size: int, points: float) -> Code:
-    """Each routine in the quicker of its forms, for a team that answers `points` of a usual request."""
-    listed, functions, first_slot, any_by_team = [], [], 0, False
-    for kind, kernel, splits_output in routines:
-        options = FormOptions(f"{KINDS[kind].name}_at", team_size, first_slot, splits_output)
-        function, by_team = _quicker_form(
-            kernel, dialect, options, 1 if KINDS[kind].has_derivatives else points
-        )
-        listed.append(f"SERVE({kind}, {options.name}, {int(by_team)})")
-        functions.append(function)
-        first_slot += 1 + len(data_buffers(kernel))
-        any_by_team |= by_team
-    texts = [f"#define SERVED(SERVE) {' '.join(listed)}", *(function.text for function in functions)]
-    return Code(
-        "\n".join(texts) if routines else "",
-        sum(1 << routine.kind for routine in routines),
-        team_size,
-        aligned(max((function.scratch_bytes for function in functions), default=0)),
-        any_by_team,
-        sum(function.steps for function in functions),
-    )
+def render(routines: tuple[Routine, ...], dialect: str, team_size: int, load: Load) -> Code:
+    """Each routine in the quickest of its forms."""
+    rendered, first_slot = [], 0
+    for routine in routines:
+        options = FormOptions(name_of(routine.kind), team_size, first_slot, routine.splits_output)
+        forms = _forms(routine, DIALECTS[dialect], options, load)
+        rendered.append(min(forms, key=lambda form: form.function.steps))
+        first_slot += 1 + len(data_buffers(routine.kernel))
+    return Code.of(tuple(rendered), team_size)
 
 
-def _quicker_form(
-    kernel: Procedure, dialect: str, options: FormOptions, points: float
-) -> tuple[CFunction, bool]:
-    alone = LaneForm(kernel, DIALECTS[dialect], options).render()
-    alone = alone._replace(steps=alone.steps * -(-points // options.team_size))
-    if options.team_size == 1:
-        return alone, False
-    shared = TeamForm(kernel, DIALECTS[dialect], options).render()
-    shared = shared._replace(steps=shared.steps * max(points, 1))
-    return (shared, True) if shared.steps < alone.steps else (alone, False)
+def _forms(routine: Routine, dialect: Dialect, options: FormOptions, load: Load) -> Iterator[Rendered]:
+    """With their steps for the whole load."""
+    kind, kernel, _ = routine
+    points = load.lone_points if KINDS[kind].has_derivatives else load.points
+
+    def repeated(function: CFunction, times: int) -> CFunction:
+        return function._replace(steps=function.steps * times)
+
+    alone = LaneForm(kernel, dialect, options).render()
+    yield Rendered(kind, repeated(alone, -(-points // options.team_size)), "LANE")
+    if options.team_size > 1:
+        yield Rendered(kind, repeated(TeamForm(kernel, dialect, options).render(), points), "TEAM")
+    if load.most_parts > 1 and (staged := StagedForm(kernel, dialect, options, load.most_parts)).parts > 1:
+        yield Rendered(kind, repeated(staged.render(), points), "STAGES", staged.stages, staged.parts)
 
 
 class DataBuffer:

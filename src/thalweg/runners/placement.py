@@ -2,7 +2,7 @@
 
 from thalweg.devices.device import Device, DeviceError, TeamTooLarge
 from thalweg.devices.eval_kernel import EvalKernel
-from thalweg.engine.host import ASK_CONSTRAINTS
+from thalweg.engine.host import ASK_CONSTRAINTS, ASK_GRADIENT
 from thalweg.engine.stepper import Records, Stepper
 from thalweg.evaluators.compiled import CompiledEvaluator
 from thalweg.evaluators.cost import Evaluator
@@ -11,8 +11,9 @@ from thalweg.evaluators.native import Programs
 from thalweg.planning.plan import Plan
 from thalweg.planning.workload import Pacing
 from thalweg.runners.batch import BatchRunner
-from thalweg.runners.code import Code, DataBuffer, Routine, compiled_routines, render
+from thalweg.runners.code import Code, DataBuffer, Load, Routine, compiled_routines, render
 from thalweg.runners.kernel_runner import KernelRunner
+from thalweg.runners.kernels import Teams
 from thalweg.runners.resident import Launch, ResidentRunner, needs
 from thalweg.runners.runner import Assist
 from thalweg.runners.single import SingleRunner
@@ -21,11 +22,16 @@ WARP = 32  # The lanes that run as one on most GPUs, where a barrier among them 
 LARGE_TEAM = 256
 # Empirical: the coordinates in a request from which a single problem's stepper gains by a large team.
 LARGE_REQUEST = 8192
+# A problem of a batch gets one lane up to so many variables, and coordinates in a request. Most lanes of a
+# team would be idle on it, and each would need its own copy of the stepper's scalars.
+SMALL_SIZE = 16
+SMALL_REQUEST = 256
+PARTS_PER_UNIT = 2  # Large teams, where they share one point.
 CHUNK_SHARE = 0.5  # Of the device's free memory.
 
 
 class Placement:
-    """Making one finds `team_size` and `chunk`, and refuses what the device can't do before any allocation.
+    """Making one finds `teams` and `chunk`, and refuses what the device can't do before any allocation.
 
     These `kinds` of request may come. With a user's `kernel`, the programs serve only for the constraints.
     """
@@ -47,28 +53,45 @@ class Placement:
         self.device, self._width, self._kernel = device, pacing.width, kernel
         self._is_single, self._point_seconds = plan.problems is None, pacing.point_seconds
         self._kinds = [ASK_CONSTRAINTS] if kernel else kinds
-        self.team_size, self._sizes = self._team_sizes(
-            plan.team_size, pacing.width * stepper.fields["rules"]["size"]
-        )
+        if stepper.name == "least_squares":  # It has no use for a gradient.
+            self._kinds = [kind for kind in kinds if kind != ASK_GRADIENT]
+        self.teams, self._sizes = self._team_sizes(plan.team_size, stepper)
         routines, arrays = compiled_routines(programs, self._kinds)
         one_problem = needs(stepper, 1, DataBuffer(arrays), self._code(routines).scratch_bytes)
         device.check_fit(one_problem)
         self.chunk = min(plan.chunk, self._most_problems(stepper, routines, max(one_problem.values())))
 
-    def _team_sizes(self, asked: int, coordinates: int) -> tuple[int, list[int]]:
+    def _team_sizes(self, asked: int, stepper: Stepper) -> tuple[Teams, list[int]]:
         """The stepper's, and those that the cost may choose from."""
         info = self.device.info
         if asked > info.largest_group:
             raise DeviceError(f"{info} allows work-groups of at most {info.largest_group}, not {asked}.")
-        if asked or info.kind == "cpu":  # A CPU's compiler is slow over barriers, and gains nothing.
-            return asked or 1, [asked or 1]
-        sizes = [min(size, info.largest_group) for size in (WARP, LARGE_TEAM)]
-        return sizes[self._is_single and coordinates >= LARGE_REQUEST], sizes[: 1 + self._is_single]
+        if asked > 1 or info.kind == "cpu":  # A CPU's compiler is slow over barriers, and gains nothing.
+            return Teams(asked or 1, asked or 1), [asked or 1]
+        small, large = (min(size, info.largest_group) for size in (WARP, LARGE_TEAM))
+        size = stepper.fields["rules"]["size"]
+        is_small = not self._is_single and size <= SMALL_SIZE and size * self._width <= SMALL_REQUEST
+        if asked == 1 or is_small or stepper.name == "least_squares":  # One lane does all of a fit's work.
+            teams = Teams(1, small)
+        else:
+            lanes = large if self._is_single and size * self._width >= LARGE_REQUEST else small
+            teams = Teams(lanes, lanes)
+        return teams, [small, large] if self._is_single else [small]
 
     def _code(self, routines: tuple[Routine, ...]) -> Code:
-        points = -(-self._width // self.device.teams_to_fill) if self._is_single else self._width
-        small, *large = (render(routines, self.device.dialect, size, points) for size in self._sizes)
-        return large[0] if large and 2 * large[0].steps < small.steps else small
+        """Its form never depends on the size of a batch or a chunk, as the order of its sums would too."""
+        device, sizes = self.device, self._sizes
+        if not self._is_single:
+            # Many problems fill a team's lanes. Sharing a point wins if it wastes less than half of them,
+            # since the lanes then read adjacent data.
+            half = -(-sizes[0] // 2)
+            return render(routines, device.dialect, sizes[0], Load(max(self._width, half), half))
+        load = Load(-(-self._width // device.teams_to_fill), 1)
+        parts = PARTS_PER_UNIT * device.info.compute_units
+        may_spread = sizes[-1] > 1 and self._width < parts
+        large = render(routines, device.dialect, sizes[-1], load._replace(most_parts=parts * may_spread))
+        small = render(routines, device.dialect, sizes[0], load) if len(sizes) > 1 else large
+        return large if 2 * large.steps < small.steps else small
 
     def _most_problems(self, stepper: Stepper, routines: tuple[Routine, ...], first_bytes: int) -> int:
         info = self.device.info
@@ -88,14 +111,14 @@ class Placement:
                 return self._runner(records, evaluator, assist)
             except TeamTooLarge as error:  # Only a built kernel tells its limit.
                 most = 1 << error.largest.bit_length() - 1
-                self.team_size = min(self.team_size, most)
+                self.teams = Teams(*(min(size, most) for size in self.teams))
                 self._sizes = [min(size, most) for size in self._sizes]
 
     def _runner(self, records: Records, evaluator: Evaluator, assist: Assist) -> ResidentRunner:
         inner = evaluator.constraints if isinstance(evaluator, KernelEvaluator) else evaluator
         compiled = inner if isinstance(inner, CompiledEvaluator) else None
         routines, arrays = compiled_routines(compiled.code.programs if compiled else None, self._kinds)
-        sizes = self.team_size, self._width, self._point_seconds
+        sizes = self.teams, self._width, self._point_seconds
         launch = Launch(self.device, self._code(routines), DataBuffer(arrays), *sizes, compiled, assist)
         if self._kernel is not None:
             return KernelRunner(records, launch, self._kernel)

@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from thalweg.devices.device import Device, DeviceBuffer
-from thalweg.devices.sources import assemble
 from thalweg.engine.declarations import c_enum, c_type
 from thalweg.engine.host import ASK_COST, ASK_DRIVER, ASK_GRADIENT, Block, Requests
-from thalweg.engine.stepper import ALIGNMENT, Records, Stepper
+from thalweg.engine.stepper import ALIGNMENT, UNLIMITED, Records, Stepper
 from thalweg.evaluators.compiled import CompiledEvaluator
 from thalweg.runners.code import Code, DataBuffer
+from thalweg.runners.kernels import Teams, advance_source, evaluate_source
 from thalweg.runners.runner import Assist, Runner
 
 GOING, ENDED, FOR_HOST, UNCHECKED, RAISED = c_enum("SlotOutcome").values()
@@ -20,6 +20,8 @@ SLOT = c_type("Slot", np.dtype(float))
 
 # A gradient's value is the cost, so one comparison with Python serves for both.
 _COSTS = 1 << ASK_COST | 1 << ASK_GRADIENT
+# The host looks at the slots after so many. Rounds past the end do nothing, but still cost their launches.
+MAX_QUEUED_ROUNDS = 32
 SCRATCH_SHARE = 0.25  # Of the device's free memory. With less room, fewer teams run at once.
 SPARE_SCRATCH_BYTES = 2**26  # The most that is spent on more teams than can be running at once.
 
@@ -30,7 +32,7 @@ class Launch(NamedTuple):
     device: Device
     code: Code
     data: DataBuffer
-    team_size: int  # The stepper's.
+    teams: Teams
     width: int  # Points in a usual request.
     point_seconds: float  # As predicted for one CPU core.
     # The host's part: it checks the code, and answers what that can't. None if there is no code.
@@ -38,34 +40,10 @@ class Launch(NamedTuple):
     assist: Assist
 
 
-def macros_of(stepper: Stepper, team_size: int) -> dict[str, int | str]:
-    macros: dict[str, int | str] = {"TEAM_SIZE": team_size}
-    if stepper.dtype == np.float32:
-        macros["THALWEG_FLOAT32"] = ""
-    if stepper.narrow:
-        macros["THALWEG_NARROW"] = ""
-    return macros
-
-
-def advance_source(stepper: Stepper, code: Code) -> str:
-    """The stepper's kernel. It is fused with the code's functions, if there are any."""
-    # Leaving out the code for constraints saves much of a build.
-    unconstrained = {} if stepper.fields.get("handler", {}).get("active") else {"LEFT_OUT": 1}
-    return assemble(
-        f"steppers/{stepper.name}.h",
-        *["device/serve.h"] * bool(code.text),
-        "device/advance.h",
-        rendered=code.text,
-        STEP=f"{stepper.name}_step",
-        SETTINGS=f"{stepper.c_name}Settings",
-        STATE=f"{stepper.c_name}State",
-        **macros_of(stepper, code.team_size),
-        **unconstrained,
-    )
-
-
-def evaluate_source(stepper: Stepper, code: Code) -> str:
-    return assemble("device/evaluate.h", rendered=code.text, **macros_of(stepper, code.team_size))
+def new_slots(indices: np.ndarray) -> np.ndarray:
+    slots = np.zeros(len(indices), SLOT)
+    slots["index"], slots["outcome"] = indices, FOR_HOST  # A record has no request until it has been stepped.
+    return slots
 
 
 def needs(stepper: Stepper, problems: int, data: DataBuffer, scratch_bytes: int) -> dict[str, int]:
@@ -78,42 +56,52 @@ def needs(stepper: Stepper, problems: int, data: DataBuffer, scratch_bytes: int)
 
 
 class ResidentRunner(Runner):
-    def __init__(self, records: Records, launch: Launch, fused: Code, teams: int) -> None:
-        """`fused` is built into the stepper's kernel. A launch has `teams`, if their scratch fits."""
+    def __init__(self, records: Records, launch: Launch, rooms: int) -> None:
+        """The cost gets so many `rooms` of scratch, one for each team or point in progress, if they fit."""
         stepper, device, code, data = records.stepper, launch.device, launch.code, launch.data
         self.records, self.device, self.launch, self.requests = records, device, launch, Requests(records)
         self.served = self.unchecked = code.served
-        self._team_size = fused.team_size
-        self._kernel = device.team_kernel(advance_source(stepper, fused), "thalweg_advance", fused.team_size)
-        resident = (
-            device.resident_teams(self._kernel, fused.team_size) if fused.text else device.teams_to_fill
-        )
+        source, resident = advance_source(stepper, launch.teams), 1
+        self._advance = device.team_kernel(source, "thalweg_advance", launch.teams.group_size)
+        if code.text:
+            source = evaluate_source(stepper, code)
+            self._evaluate = device.team_kernel(source, "thalweg_evaluate", code.team_size)
+            resident = device.resident_teams(self._evaluate, code.team_size)
         room = min(device.info.largest_allocation, int(device.free_bytes() * SCRATCH_SHARE))
         room = min(room, max(resident * code.scratch_bytes, SPARE_SCRATCH_BYTES))
-        self.teams = max(1, min(teams, room // max(code.scratch_bytes, 1)))
-        scratch_bytes = max(self.teams * code.scratch_bytes, ALIGNMENT)
+        self.rooms = max(1, min(rooms, room // max(code.scratch_bytes, 1)))
+        scratch_bytes = max(self.rooms * code.scratch_bytes, ALIGNMENT)
         device.check_fit(needs(stepper, records.count, data, scratch_bytes))
 
         self._settings, self._tables = device.upload(stepper.settings), device.upload(stepper.tables)
         self.memory = device.upload(records.memory)
         self.slot_memory = device.allocate(records.count * SLOT.itemsize)
-        self.workspace: tuple[DeviceBuffer | int, ...] = (
-            data.upload(device),
-            device.allocate(scratch_bytes),
-            code.scratch_bytes,
-        )
+        self._layouts = device.upload(np.array(stepper.layouts, np.int64))
+        self._data, self._scratch = data.upload(device), device.allocate(scratch_bytes)
         self._is_ahead = False
 
-    def advance(self, count: int, turns: int) -> None:
+    def evaluate(self, count: int, teams: int, width: int, most: int = UNLIMITED) -> None:
+        """Queue the cost for the first `count` slots, each with up to `width` workers and `most` points."""
+        code = self.launch.code
+        for stage in range(code.stages):
+            self.device.launch(
+                self._evaluate,
+                teams,
+                code.team_size,
+                *(self.memory, self.records.stepper.record_bytes, self.slot_memory, count),
+                *(self._layouts, most, width, stage),
+                *(self._data, self._scratch, code.scratch_bytes, self.rooms),
+            )
+
+    def advance(self, count: int) -> None:
         """Queue the stepper for the first `count` slots."""
-        self._is_ahead = True
+        self._is_ahead, teams = True, self.launch.teams
         self.device.launch(
-            self._kernel,
-            min(count, self.teams),
-            self._team_size,
-            *(self._settings, self._tables, self.memory, self.records.stepper.record_bytes),
-            *(self.slot_memory, count, turns, self.served, self.unchecked),
-            *self.workspace,
+            self._advance,
+            -(-count * teams.size // teams.group_size),
+            teams.group_size,
+            *(self.memory, self.records.stepper.record_bytes, self.slot_memory, count),
+            *(self._settings, self._tables, self.served, self.unchecked),
         )
 
     def attend(self, slots: np.ndarray, deadline: float) -> None:
@@ -121,14 +109,16 @@ class ResidentRunner(Runner):
 
         Flagged points may be slow in Python, so after the deadline further slots keep theirs.
         """
+        unchecked = slots[slots["outcome"] == UNCHECKED]
+        for slot in unchecked[np.unique(unchecked["kind"], return_index=True)[1]] if len(unchecked) else ():
+            self._vet(self._fetch_block(int(slot["index"])).rows(0, slot["answered"]))
         is_late = False
-        for position in np.flatnonzero(slots["outcome"] > ENDED).tolist():
+        for position in np.flatnonzero(
+            (slots["outcome"] == FOR_HOST) | (slots["outcome"] == RAISED)
+        ).tolist():
             slot = slots[position]
             if slot["outcome"] == FOR_HOST:
                 slot["answered"] = self._answer(int(slot["index"]))
-            elif slot["outcome"] == UNCHECKED:
-                if self.unchecked:
-                    self._vet(self._fetch_block(int(slot["index"])).rows(0, slot["answered"]))
             elif not is_late:
                 slot["answered"] = self._fill_in(int(slot["index"]), int(slot["answered"]), deadline)
                 slot["raised"], is_late = 0, monotonic() >= deadline
@@ -184,9 +174,10 @@ class ResidentRunner(Runner):
     def _take(self, index: int, answered: int) -> None:
         """Give a record answers that were written into the host's copy of it."""
         self._send(index)
-        self.device.write(self.slot_memory, np.array([(index, answered, 0, 0, 0)], SLOT))
-        self.unchecked = 0
-        self.advance(1, 0)
+        slots = new_slots(np.array([index]))
+        slots["answered"], self.unchecked = answered, 0
+        self.device.write(self.slot_memory, slots)
+        self.advance(1)
 
     def fetch(self) -> None:
         # The driver may have marked the host's records as halted, and that must not be undone.
@@ -197,4 +188,4 @@ class ResidentRunner(Runner):
     def close(self) -> None:
         self._is_ahead = False
         self.memory = self.slot_memory = self._settings = self._tables = DeviceBuffer(None)
-        self.workspace = ()
+        self._layouts = self._data = self._scratch = DeviceBuffer(None)

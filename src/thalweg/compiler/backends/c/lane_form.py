@@ -47,6 +47,8 @@ class CFunction(NamedTuple):
 class LaneForm:
     """Scratch is laid out [element][lane], so that the lanes of a team touch adjacent addresses."""
 
+    more_parameters: tuple[str, ...] = ()
+
     def __init__(self, kernel: Procedure, dialect: Dialect, options: FormOptions) -> None:
         self.kernel, self.dialect, self.options = kernel, dialect, options
         self.spelling = Spelling(dialect, kernel.dtype)
@@ -64,9 +66,12 @@ class LaneForm:
     def render(self) -> CFunction:
         self._declare_data()
         self.declare_scratch()
+        self.compute()
+        return CFunction("\n".join([self._header(), *self._lines, "}", ""]), self.scratch_bytes, self.steps)
+
+    def compute(self) -> None:
         self.body(self.kernel.body)
         self.line(f"return {self.names[self.kernel.raised]};")
-        return CFunction("\n".join([self._header(), *self._lines, "}", ""]), self.scratch_bytes, self.steps)
 
     @property
     def restrict(self) -> str:
@@ -82,6 +87,7 @@ class LaneForm:
             f"{memory}const char *{self.dialect.restrict} data",
             f"{memory}char *{self.restrict}scratch",
             *["LOCAL whole *pool"] * (self.options.team_size > 1),
+            *self.more_parameters,
         ]
         return (
             f"{self.dialect.inline} bool {self.options.name}(\n        "
@@ -155,7 +161,7 @@ class LaneForm:
         self.names[buffer] = self.fresh("a")
         self.line(f"{self.spelling.types[buffer.type]} {self.names[buffer]}[{buffer.size}];")
 
-    def interleave(self, buffer: Buffer, offset: int) -> None:
+    def interleave(self, buffer: Buffer, offset: int | str) -> None:
         lane = " + LANE" * (self.options.team_size > 1)
         self.names[buffer] = self.pointer(self.spelling.types[buffer.type], f"scratch + {offset}", lane)
         if lane:

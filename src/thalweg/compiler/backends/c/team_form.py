@@ -1,7 +1,7 @@
 """A kernel as a C function in which a whole team evaluates one point.
 
 The lanes share the trips of the outermost parallel loops. All else is computed by every lane alike, and
-stored by the leader. The text needs the macros of the engine's device/team.h.
+stored by the leader. The text needs the macros of the engine's portable.h.
 """
 
 from typing import Literal
@@ -32,11 +32,11 @@ class TeamForm(LaneForm):
 
     def declare_scratch(self) -> None:
         offsets, self.scratch_bytes = scratch_layout(self.kernel, self.bytes_of)
-        self._copies_start = self.scratch_bytes
+        self.copies_start = self.scratch_bytes
         for buffer, offset in offsets.items():
             self.names[buffer] = self.pointer(self.spelling.types[buffer.type], f"scratch + {offset}")
 
-    def _access(self, kind: Access) -> None:
+    def access(self, kind: Access) -> None:
         """Put a barrier before this use of the team's memory, unless it can't clash with the last."""
         if self._is_alone:
             return
@@ -46,7 +46,7 @@ class TeamForm(LaneForm):
 
     def node(self, node: Node) -> None:
         if _reads_team_memory(node):
-            self._access("read")
+            self.access("read")
         super().node(node)
 
     def store(self, store: Store) -> None:
@@ -54,7 +54,7 @@ class TeamForm(LaneForm):
             index, value = self._deferred[store]
             self.line(f"{index} = {self.names[store.index]}, {value} = {self.names[store.value]};", 1)
         else:
-            self._access("leader")
+            self.access("leader")
             self.line("if (LEADER) " * (not self._is_alone) + self.assignment(store), 1)
 
     def loop(self, loop: Loop) -> None:
@@ -62,32 +62,33 @@ class TeamForm(LaneForm):
         if self._is_alone:
             super().loop(loop)
         elif (sharing := sharing_of(loop)) is not None:
-            self._access("any" if writes else "read")
-            self._share(loop, sharing)
+            self.access("any" if writes else "read")
+            self.share(loop, sharing)
         else:
-            self._access("none" if writes else "read")
+            self.access("none" if writes else "read")
             super().loop(loop)
 
     def end_trip(self, loop: Loop) -> None:
         if _writes(loop):
-            self._access("none")
+            self.access("none")
         super().end_trip(loop)
 
-    def _share(self, loop: Loop, sharing: Sharing) -> None:
+    def share(self, loop: Loop, sharing: Sharing, team: str = "0", teams: int = 1) -> None:
+        """Run the trips that fall to this `team`, of the `teams` that take them in turn."""
         originals = {buffer: self.names[buffer] for buffer in sharing.copied}
-        self._copy(sharing.copied)
+        self._copy(sharing.copied, team, teams)
         self._is_alone = True
-        self._trips_of_lane(loop, sharing.in_step)
+        self._trips_of_lane(loop, sharing.in_step, f"{team} * TEAM_SIZE", teams * self.options.team_size)
         self._is_alone = False
         for reduction in loop.reductions:
-            self._reduce_across(reduction.op, reduction.term.type, self.names[reduction.result])
+            self.reduce_across(reduction.op, reduction.term.type, self.names[reduction.result])
         for buffer, original in originals.items():
             self._merge(buffer, original)
 
-    def _trips_of_lane(self, loop: Loop, in_step: list[Store]) -> None:
+    def _trips_of_lane(self, loop: Loop, in_step: list[Store], start: str, lanes: int) -> None:
         whole, count = self.spelling.type_of(loop.index), self.names[loop.count]
-        first, trips = self.fresh("i"), -(-loop.limit // self.options.team_size)
-        heading = f"for ({whole} {first} = 0; {first} < {count}; {first} += TEAM_SIZE)"
+        first, trips = self.fresh("i"), -(-loop.limit // lanes)
+        heading = f"for ({whole} {first} = {start}; {first} < {count}; {first} += {lanes})"
         with self.reductions(loop, trips) as blocks, self.repeated(loop, heading, trips):
             index = self.names[loop.index] = self.variable(f"const {whole}", f"{first} + ({whole})LANE", "i")
             self._deferred = {
@@ -99,29 +100,31 @@ class TeamForm(LaneForm):
             }
             with self.block(f"if ({index} < {count})"):
                 self.body(loop.body)
-                self.reduce(loop, blocks, f"{first} / TEAM_SIZE")
+                self.reduce(loop, blocks, f"{first} / {lanes}")
             for store, (place, value) in self._deferred.items():
                 self.line(f"if ({place} >= 0) {self.element(store.buffer, place)} += {value};")
                 self.line("SYNC();", BARRIER_STEPS)
 
-    def _reduce_across(self, op: str, kind: str, total: str) -> None:
+    def reduce_across(self, op: str, kind: str, total: str) -> None:
         type = "int" if kind == "bool" else self.spelling.types[kind]
         combined = self.spelling.operation(op, [total, "other"])
-        self.line(f"TEAM_REDUCE({type}, {total}, {combined});", REDUCTION_STEPS)
+        macro = "TEAM_REDUCE_AS(add, " if op == "add" else "TEAM_REDUCE("
+        self.line(f"{macro}pool, {type}, {total}, {combined});", REDUCTION_STEPS)
 
     def _each_element(self, buffer: Buffer) -> tuple[str, str]:
         index = self.fresh("i")
         return index, f"for (int {index} = 0; {index} < {buffer.size}; {index}++)"
 
-    def _copy(self, buffers: list[Buffer]) -> None:
+    def _copy(self, buffers: list[Buffer], team: str, teams: int) -> None:
         """From here on, these buffers' names stand for zeroed copies, one for each lane."""
-        offset = self._copies_start
+        offset = self.copies_start
         for buffer in buffers:
             if buffer.size <= MAX_PRIVATE_ELEMENTS:
                 self.keep_private(buffer)
             else:
-                self.interleave(buffer, offset)
-                offset += self.bytes_of(buffer) * self.options.team_size
+                size = self.bytes_of(buffer) * self.options.team_size
+                self.interleave(buffer, f"{offset} + (whole){team} * {size}" if teams > 1 else offset)
+                offset += teams * size
             index, heading = self._each_element(buffer)
             self.line(f"{heading} {self.element(buffer, index)} = 0;", buffer.size)
         self.scratch_bytes = max(self.scratch_bytes, offset)
@@ -130,10 +133,14 @@ class TeamForm(LaneForm):
         index, heading = self._each_element(buffer)
         with self.block(heading, buffer.size):
             total = self.variable(self.spelling.types[buffer.type], self.element(buffer, index))
-            self._reduce_across("add", buffer.type, total)
+            self.reduce_across("add", buffer.type, total)
             self.names[buffer] = original
             self.interleaved.discard(buffer)
-            self.line(f"if (LEADER) {self.element(buffer, index)} += {total};")
+            self.add_total(buffer, index, total)
+
+    def add_total(self, buffer: Buffer, index: str, total: str) -> None:
+        """Take the sum of the lanes' copies of an element."""
+        self.line(f"if (LEADER) {self.element(buffer, index)} += {total};")
 
 
 def _reads_team_memory(node: Node) -> bool:

@@ -1,6 +1,6 @@
 // The C subset that the host compiler, OpenCL and NVRTC all accept, and the team that runs a stepper.
 //
-// A team works on one problem: a work-group on a GPU, a single thread elsewhere. Every lane holds its own
+// A team works on one problem: a single thread, or on a GPU perhaps a work-group. Every lane holds its own
 // copy of the stepper's scalars and takes the same branches. Arrays are shared, so:
 //   - write them in an EACH loop, or under `if (LEADER)`;
 //   - SYNC() between a write and another lane's read, and between a read and another lane's write;
@@ -79,6 +79,16 @@ typedef double wide;
 #define OUTLINED_FN static __attribute__((noinline))
 #endif
 
+// A GPU's registers are what limits its threads. A LARGE_FN is kept apart from its callers there, so that they hold
+// few while it runs. An `ordinal`, an index within a small matrix, takes one where a whole takes two.
+#if defined(__CUDACC__) || defined(__OPENCL_VERSION__)
+#define LARGE_FN OUTLINED_FN
+typedef int ordinal;
+#else
+#define LARGE_FN DEVICE_FN
+typedef whole ordinal;
+#endif
+
 // Where an array begins, in bytes: in a problem's record, or in the tables that all problems share.
 typedef whole offset;
 
@@ -96,6 +106,8 @@ typedef struct {
 #define TEAM_SIZE 1
 #endif
 
+#define WARP_LANES 32  // CUDA's lanes that run as one.
+
 #if TEAM_SIZE == 1
 #define LANE 0
 #define SYNC() ((void)0)
@@ -104,7 +116,7 @@ typedef struct {
 #define SYNC() barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
 #else
 #define LANE ((whole)threadIdx.x)
-#define SYNC() __syncthreads()
+#define SYNC() (TEAM_SIZE == WARP_LANES ? __syncwarp() : __syncthreads())
 #endif
 
 #define LEADER (LANE == 0)
@@ -115,26 +127,16 @@ typedef struct {
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
 #define CLAMP(x, low, high) MIN(MAX(x, low), high)
 
+#include "reduce.h"
+
 // The team_ functions give every lane the same answer, and imply SYNC().
-DEVICE_FN void team_vote(Team team, wide mine) {
-    SYNC();
-    team.votes[LANE] = mine;
-    SYNC();
+DEVICE_FN wide team_sum(Team team, wide total) {
+    if (TEAM_SIZE > 1) TEAM_REDUCE_AS(add, team.votes, wide, total, total + other);
+    return total;
 }
 
-DEVICE_FN wide team_sum(Team team, wide mine) {
-    if (TEAM_SIZE == 1) return mine;
-    team_vote(team, mine);
-    wide sum = 0;
-    for (int lane = 0; lane < TEAM_SIZE; lane++) sum += team.votes[lane];
-    return sum;
-}
-
-DEVICE_FN wide team_max(Team team, wide mine) {
-    if (TEAM_SIZE == 1) return mine;
-    team_vote(team, mine);
-    wide largest = team.votes[0];
-    for (int lane = 1; lane < TEAM_SIZE; lane++) largest = MAX(team.votes[lane], largest);
+DEVICE_FN wide team_max(Team team, wide largest) {
+    if (TEAM_SIZE > 1) TEAM_REDUCE_AS(max, team.votes, wide, largest, MAX(other, largest));
     return largest;
 }
 

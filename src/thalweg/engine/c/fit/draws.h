@@ -117,7 +117,7 @@ DEVICE_FN void fit_mirror_candidate(const Fit *fit, GLOBAL real *point) {
     }
 }
 
-DEVICE_FN void fit_draw(const Fit *fit) {
+LARGE_FN void fit_draw(const Fit *fit) {
     GLOBAL FitState *state = fit->state;
     const Lm *lm = &fit->lm;
     const bool projects = lm->settings->has_linear;

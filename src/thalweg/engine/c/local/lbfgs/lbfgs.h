@@ -138,8 +138,8 @@ DEVICE_FN void lbfgs_continue_differences(Lbfgs run) {
     if (state->request.count == 0) state->phase = state->resume;
 }
 
-DEVICE_FN void lbfgs_step(Team team, const LbfgsSettings *settings, LbfgsState *state, VectorBox box,
-                          LocalOutcome *local) {
+LARGE_FN void lbfgs_step(Team team, const LbfgsSettings *settings, LbfgsState *state, VectorBox box,
+                         LocalOutcome *local) {
     const Lbfgs run = {team, settings, state, box, settings->size,
                        ARRAY(real, settings->x), ARRAY(real, settings->g), ARRAY(real, settings->direction),
                        ARRAY(real, settings->least_scales), ARRAY(real, settings->weights)};

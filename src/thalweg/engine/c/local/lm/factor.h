@@ -20,13 +20,13 @@ DEVICE_FN wide lm_rank_tolerance(const Lm *lm) {
 
 // A diagonal T, from the sizes of the variables. With `linear_only`, it leaves out the others.
 DEVICE_FN void lm_first_preconditioner(const Lm *lm, GLOBAL real *point, bool linear_only) {
-    const whole n = lm->n;
+    const ordinal n = lm->n;
     GLOBAL wide *U = lm_factor(lm, LM_PRECONDITIONER);
-    for (whole j = 0; j < n; j++) {
+    for (ordinal j = 0; j < n; j++) {
         const wide size =
             point[j] == 0 || linear_only ? 1 : CLAMP(fabs(point[j]), 1 / LM_LARGEST_SCALE, LM_LARGEST_SCALE);
         const bool is_used = lm->lower[j] < lm->upper[j] && (!linear_only || lm->linear[j]);
-        for (whole i = 0; i < j; i++) point[n + lm_packed(i, j)] = (real)(U[i * (n + 1) + j] = 0);
+        for (ordinal i = 0; i < j; i++) point[n + lm_packed(i, j)] = (real)(U[i * (n + 1) + j] = 0);
         point[n + lm_packed(j, j)] = is_used ? (real)size : 0;
         U[j * (n + 1) + j] = is_used ? 1 / (wide)(real)size : 0;
     }
@@ -34,19 +34,19 @@ DEVICE_FN void lm_first_preconditioner(const Lm *lm, GLOBAL real *point, bool li
 
 // Makes T the inverse of this factor, less the rows that are only rounding.
 DEVICE_FN void lm_update_preconditioner(const Lm *lm, GLOBAL const wide *R) {
-    const whole n = lm->n, stride = n + 1;
+    const ordinal n = lm->n, stride = n + 1;
     GLOBAL wide *U = lm_factor(lm, LM_PRECONDITIONER);
     GLOBAL const wide *norms = lm_vector(lm, LM_NORMS);
     GLOBAL real *T = lm->point + n;
-    for (whole i = 0; i < n; i++) {
+    for (ordinal i = 0; i < n; i++) {
         const bool is_sound = R[i * stride + i] > lm_rank_tolerance(lm) * norms[i];
-        for (whole j = i + 1; j < n; j++) U[i * stride + j] = is_sound ? R[i * stride + j] : 0;
+        for (ordinal j = i + 1; j < n; j++) U[i * stride + j] = is_sound ? R[i * stride + j] : 0;
         if (norms[i] > 0) U[i * stride + i] = is_sound ? R[i * stride + i] : norms[i];
     }
-    for (whole j = 0; j < n; j++) {
-        for (whole i = j; i >= 0; i--) {
+    for (ordinal j = 0; j < n; j++) {
+        for (ordinal i = j; i >= 0; i--) {
             wide rest = i == j;
-            for (whole k = i + 1; k <= j; k++) rest -= U[i * stride + k] * T[lm_packed(k, j)];
+            for (ordinal k = i + 1; k <= j; k++) rest -= U[i * stride + k] * T[lm_packed(k, j)];
             T[lm_packed(i, j)] = U[i * stride + i] > 0 ? (real)(rest / U[i * stride + i]) : 0;
         }
     }
@@ -54,22 +54,22 @@ DEVICE_FN void lm_update_preconditioner(const Lm *lm, GLOBAL const wide *R) {
 
 // Fills [R, c] and the norms from the Gram matrix in `values`. Returns the least share of a diagonal entry that its
 // pivot kept, or NaN if the matrix isn't finite.
-LM_SIZED_FN wide lm_factorise_sized(const Lm *lm, whole n, GLOBAL const real *restrict values,
+LM_SIZED_FN wide lm_factorise_sized(const Lm *lm, ordinal n, GLOBAL const real *restrict values,
                                     GLOBAL wide *restrict R) {
-    const whole stride = n + 1;
+    const ordinal stride = n + 1;
     GLOBAL const real *G = values + 1;
     GLOBAL const wide *U = lm_factor(lm, LM_PRECONDITIONER);
     GLOBAL wide *restrict norms = lm_vector(lm, LM_NORMS), *restrict inverses = lm_vector(lm, LM_SPARE);
     wide least = 1, total = G[lm_packed(n, n)];
     // Square roots come afterwards, so that no row waits for one.
-    for (whole i = 0; i < n; i++) {
+    for (ordinal i = 0; i < n; i++) {
         GLOBAL wide *row = R + i * stride;
         const wide diagonal = G[lm_packed(i, i)];
         total += diagonal;
         norms[i] = 0;
-        for (whole j = i; j <= n; j++) {
+        for (ordinal j = i; j <= n; j++) {
             wide rest = G[lm_packed(i, j)];
-            for (whole k = 0; k < i; k++) rest -= R[k * stride + i] * inverses[k] * R[k * stride + j];
+            for (ordinal k = 0; k < i; k++) rest -= R[k * stride + i] * inverses[k] * R[k * stride + j];
             row[j] = rest;
         }
         const bool is_kept = row[i] > LM_LOST_PIVOT * diagonal + REAL_TINY;
@@ -77,18 +77,18 @@ LM_SIZED_FN wide lm_factorise_sized(const Lm *lm, whole n, GLOBAL const real *re
         inverses[i] = is_kept ? 1 / row[i] : 0;
         if (!is_kept) row[i] = LM_LOST_PIVOT * diagonal;
     }
-    for (whole i = 0; i < n; i++) {
+    for (ordinal i = 0; i < n; i++) {
         GLOBAL wide *row = R + i * stride;
         const wide pivot = sqrt(row[i]), inverse = pivot * inverses[i];
         row[n] *= inverse;
-        for (whole j = n - 1; j >= i; j--) {
+        for (ordinal j = n - 1; j >= i; j--) {
             wide sum = 0;
-            for (whole k = i + 1; k <= j; k++) sum += row[k] * U[k * stride + j];
+            for (ordinal k = i + 1; k <= j; k++) sum += row[k] * U[k * stride + j];
             row[j] = pivot * U[i * stride + j] + inverse * sum;
             norms[j] += row[j] * row[j];
         }
     }
-    for (whole j = 0; j < n; j++) total += norms[j] = sqrt(norms[j]);
+    for (ordinal j = 0; j < n; j++) total += norms[j] = sqrt(norms[j]);
     return isfinite(total) ? least : NAN;
 }
 

@@ -29,7 +29,7 @@ DEVICE_FN void lm_ask(const Lm *lm, whole kind, whole next) {
 }
 
 DEVICE_FN void lm_ask_at_x(const Lm *lm, whole kind, whole next) {
-    for (whole j = 0; j < lm->n; j++) lm->point[j] = lm->x[j];
+    for (ordinal j = 0; j < lm->n; j++) lm->point[j] = lm->x[j];
     lm_ask(lm, kind, next);
 }
 
@@ -49,7 +49,7 @@ DEVICE_FN void lm_restrain(const Lm *lm) {
 }
 
 // Proposes the next trial. With `is_free`, the Gauss-Newton step is set, and meets no bound.
-DEVICE_FN void lm_propose(const Lm *lm, bool is_free) {
+LARGE_FN void lm_propose(const Lm *lm, bool is_free) {
     GLOBAL LmState *state = lm->state;
     state->length = is_free ? lm_step_length(lm) : INFINITY;
     state->predicted = state->gain;
@@ -64,12 +64,12 @@ DEVICE_FN void lm_propose(const Lm *lm, bool is_free) {
 }
 
 // Goes on from a factor at x, whose Gram matrix kept this share of a pivot.
-DEVICE_FN void lm_iterate(const Lm *lm, wide least_pivot) {
+LARGE_FN void lm_iterate(const Lm *lm, wide least_pivot) {
     GLOBAL LmState *state = lm->state;
     GLOBAL const wide *R = lm_factor(lm, LM_CURRENT), *norms = lm_vector(lm, LM_NORMS);
     GLOBAL wide *D = lm_vector(lm, LM_SCALES);
     wide terms = 0;  // The size of what cancels in the residuals, squared.
-    for (whole j = 0; j < lm->n; j++) {
+    for (ordinal j = 0; j < lm->n; j++) {
         D[j] = MAX(norms[j], D[j]);
         terms += norms[j] * lm->x[j] * (norms[j] * lm->x[j]);
     }
@@ -122,16 +122,16 @@ DEVICE_FN bool lm_correct(const Lm *lm) {
 // The norms are those of the last factorisation, which may be a trial's.
 DEVICE_FN void lm_restore_norms(const Lm *lm) {
     GLOBAL const wide *R = lm_factor(lm, LM_CURRENT);
-    for (whole j = 0; j < lm->n; j++) {
+    for (ordinal j = 0; j < lm->n; j++) {
         wide squares = 0;
-        for (whole i = 0; i <= j; i++) squares += R[i * (lm->n + 1) + j] * R[i * (lm->n + 1) + j];
+        for (ordinal i = 0; i <= j; i++) squares += R[i * (lm->n + 1) + j] * R[i * (lm->n + 1) + j];
         lm_vector(lm, LM_NORMS)[j] = sqrt(squares);
     }
 }
 
 DEVICE_FN void lm_take_trial(const Lm *lm) {
     GLOBAL LmState *state = lm->state;
-    const whole n = lm->n;
+    const ordinal n = lm->n;
     const bool has_gram = state->kind == ASK_GRAM;
     const wide fall = state->squares - lm->values[has_gram ? lm_values_width(n) - 1 : 0], rho = fall / state->predicted;
     if (!(rho >= (wide)0.25f) && has_gram && lm_correct(lm)) return;
@@ -150,17 +150,17 @@ DEVICE_FN void lm_take_trial(const Lm *lm) {
         lm_propose(lm, false);
         return;
     }
-    for (whole j = 0; j < n; j++) lm->x[j] = lm->point[j];
+    for (ordinal j = 0; j < n; j++) lm->x[j] = lm->point[j];
     state->iterations++;
     state->refreshes = state->failures = 0;
     state->cost = lm->values[0];
-    for (whole i = 0; has_gram && i < n * (n + 1); i++) lm_factor(lm, LM_CURRENT)[i] = lm_factor(lm, LM_TRIAL)[i];
+    for (ordinal i = 0; has_gram && i < n * (n + 1); i++) lm_factor(lm, LM_CURRENT)[i] = lm_factor(lm, LM_TRIAL)[i];
     if (has_gram) lm_iterate(lm, least_pivot);
     else lm_ask(lm, ASK_GRAM, LM_TAKE_GRAM);
 }
 
 // Call after lm_start, and then whenever lm_request has been answered. Returns RUNNING, or how the descent ended.
-DEVICE_FN whole lm_step(const Lm *lm) {
+LARGE_FN whole lm_step(const Lm *lm) {
     GLOBAL LmState *state = lm->state;
     if (state->phase == LM_TAKE_TRIAL) {
         lm_take_trial(lm);
@@ -171,7 +171,7 @@ DEVICE_FN whole lm_step(const Lm *lm) {
     } else {
         lm_ask_at_x(lm, lm->settings->exact ? ASK_GRAM : ASK_COST, lm->settings->exact ? LM_TAKE_GRAM : LM_FIRST_COST);
         lm_first_preconditioner(lm, lm->point, false);
-        for (whole j = 0; j < lm->n; j++) lm_vector(lm, LM_SCALES)[j] = 0;
+        for (ordinal j = 0; j < lm->n; j++) lm_vector(lm, LM_SCALES)[j] = 0;
     }
     return state->status;
 }
@@ -186,35 +186,35 @@ DEVICE_FN void lm_report(const Lm *lm, LocalOutcome *local) {
 
 // The inverse of J'J at x, over the variables that aren't fixed. One that others can stand in for is undetermined, and
 // so are those others: each gets an infinite entry on the diagonal.
-DEVICE_FN void lm_invert(const Lm *lm, GLOBAL real *inverse) {
-    const whole n = lm->n, stride = n + 1;
+LARGE_FN void lm_invert(const Lm *lm, GLOBAL real *inverse) {
+    const ordinal n = lm->n, stride = n + 1;
     GLOBAL wide *S = lm_factor(lm, LM_DAMPED), *V = lm_factor(lm, LM_TRIAL);
     GLOBAL const wide *norms = lm_vector(lm, LM_NORMS);
-    for (whole j = 0; j < n; j++) {
+    for (ordinal j = 0; j < n; j++) {
         lm_vector(lm, LM_HELD)[j] = lm->lower[j] == lm->upper[j];
         lm_vector(lm, LM_STEP)[j] = 0;
     }
     const bool is_singular = lm_solve(lm, lm_factor(lm, LM_CURRENT), 0);
     // Column j of V is that of the inverse of S or, where S has no pivot, the direction that changes no residual.
-    for (whole j = 0; j < n; j++) {
+    for (ordinal j = 0; j < n; j++) {
         V[j * stride + j] = S[j * stride + j] > 0 ? 1 / S[j * stride + j] : 1;
-        for (whole i = j - 1; i >= 0; i--) {
+        for (ordinal i = j - 1; i >= 0; i--) {
             wide rest = 0;
-            for (whole k = i + 1; k <= j; k++) rest += S[i * stride + k] * V[k * stride + j];
+            for (ordinal k = i + 1; k <= j; k++) rest += S[i * stride + k] * V[k * stride + j];
             V[i * stride + j] = S[i * stride + i] > 0 ? -rest * V[i * stride + i] : 0;
         }
     }
-    for (whole i = 0; i < n; i++) {
-        for (whole j = i; j < n; j++) {
+    for (ordinal i = 0; i < n; i++) {
+        for (ordinal j = i; j < n; j++) {
             wide sum = 0;
-            for (whole k = j; k < n; k++) sum += S[k * stride + k] > 0 ? V[i * stride + k] * V[j * stride + k] : 0;
+            for (ordinal k = j; k < n; k++) sum += S[k * stride + k] > 0 ? V[i * stride + k] * V[j * stride + k] : 0;
             inverse[i * n + j] = inverse[j * n + i] = (real)sum;
         }
     }
     const wide material = sqrt(lm_rank_tolerance(lm));
-    for (whole j = 0; is_singular && j < n; j++) {
+    for (ordinal j = 0; is_singular && j < n; j++) {
         if (S[j * stride + j] > 0 || lm_vector(lm, LM_HELD)[j]) continue;
-        for (whole i = 0; i <= j; i++) {
+        for (ordinal i = 0; i <= j; i++) {
             if (i == j || fabs(V[i * stride + j]) * norms[i] > material * norms[j]) inverse[i * n + i] = INFINITY;
         }
     }

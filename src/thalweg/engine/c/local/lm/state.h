@@ -65,7 +65,7 @@ typedef struct {
 
 typedef struct {
     const LmSettings *settings;
-    whole n;
+    ordinal n;
     GLOBAL LmState *state;
     GLOBAL const whole *linear;
     GLOBAL real *x, *lower, *upper, *point, *values;
@@ -74,7 +74,8 @@ typedef struct {
 
 OUTLINED_FN Lm lm_open(Team team, const LmSettings *s) {
     GLOBAL real *box = ARRAY(real, s->box);
-    const Lm lm = {s, s->size, ARRAY(LmState, s->state), TABLE(whole, s->linear), box, box + s->size, box + 2 * s->size,
+    const ordinal n = (ordinal)s->size;
+    const Lm lm = {s, n, ARRAY(LmState, s->state), TABLE(whole, s->linear), box, box + n, box + 2 * n,
                    ARRAY(real, s->point), ARRAY(real, s->values), ARRAY(wide, s->factors), ARRAY(wide, s->vectors)};
     return lm;
 }
@@ -83,7 +84,7 @@ DEVICE_FN GLOBAL wide *lm_factor(const Lm *lm, whole which) { return lm->factors
 DEVICE_FN GLOBAL wide *lm_vector(const Lm *lm, whole which) { return lm->vectors + which * (lm->n + 1); }
 
 // The place of row i and column j in an upper triangle that is packed by columns.
-DEVICE_FN whole lm_packed(whole i, whole j) { return j * (j + 1) / 2 + i; }
+DEVICE_FN ordinal lm_packed(ordinal i, ordinal j) { return j * (j + 1) / 2 + i; }
 DEVICE_FN whole lm_point_width(whole n) { return n + lm_packed(0, n); }
 DEVICE_FN whole lm_values_width(whole n) { return 1 + lm_packed(0, n + 1); }
 

@@ -112,7 +112,7 @@ DEVICE_FN bool newton_is_probing(const NewtonState *state) {
 }
 
 // See local.h. Where it ends at no proven minimum, state->outcome says more.
-DEVICE_FN void newton_step(Newton run, LocalOutcome *local) {
+LARGE_FN void newton_step(Newton run, LocalOutcome *local) {
     NewtonState *state = run.state;
     SYNC();
     if (state->request.count > 0) newton_receive(run);
