@@ -207,9 +207,13 @@ class MeasuredInverseHessian(InverseHessian):
         matrix, is_curved = np.zeros(self.shape), (curvatures > 0) & ~on_bound
         with np.errstate(all="ignore"):
             roots = directions[is_curved] / np.sqrt(curvatures[is_curved, None])
-            matrix[np.ix_(variables, variables)] = roots.T @ roots
+            matrix[variables[:, None], variables] = roots.T @ roots
         infinite = undetermined.copy()
         infinite[variables[~is_curved & ~on_bound]] = True
-        matrix[infinite] = matrix[:, infinite] = 0
-        matrix[infinite, infinite] = np.inf
+        if np.count_nonzero(infinite):
+            matrix[infinite] = matrix[:, infinite] = 0
+            matrix[infinite, infinite] = np.inf
         return matrix
+
+    def _matrix(self) -> np.ndarray:
+        return self._base.copy()

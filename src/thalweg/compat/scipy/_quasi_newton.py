@@ -122,10 +122,11 @@ def _outcome(problem: LocalProblem, solver: LbfgsB, result: "PlainResult") -> Op
     else:
         code, message = LBFGSB_ENDINGS.get(result.status, (2, f"ABNORMAL: {result.message}"))
     jac = np.full_like(result.x, np.nan) if result.jac is None else result.jac
-    if not solver.has_jac:
-        jac[problem.fixed] = np.nan
-    if result.success and problem.box is not None and problem.fixed.all():
-        message = "All independent variables were fixed by bounds."
+    if problem.box is not None and np.count_nonzero(fixed := problem.fixed):
+        if not solver.has_jac:
+            jac[fixed] = np.nan
+        if result.success and fixed.all():
+            message = "All independent variables were fixed by bounds."
     assert result.hess_inv is not None
     return OptimizeResult(
         fun=np.float64(result.fun),
