@@ -16,6 +16,8 @@ from thalweg.problem.options import RunOptions
 JACOBIAN_RESOLUTION, HESSIAN_RESOLUTION = 1e-8, 1e-6
 LEAST_SHARE = 1e-4  # Of a flat direction, that makes a parameter undetermined.
 COST_RISE = 1e-4  # Of a negative log-likelihood over one step, which is then a hundredth of an error bar.
+# How nearly half a step must give a quarter of the rise: for a smooth cost, and across many kinks. Empirical.
+SMOOTH_WITHIN, ROUGH_WITHIN = 0.1, 0.99
 
 
 def natural_steps(x: np.ndarray, stderr: np.ndarray) -> np.ndarray:
@@ -97,19 +99,39 @@ def _null_space(normals: np.ndarray) -> np.ndarray:
 def _likelihood_step(
     cost: Callable[[np.ndarray], np.ndarray], x: np.ndarray, i: int, step: float, low: float, high: float
 ) -> float:
-    """One over which the second difference is about COST_RISE, or the given step if none is."""
-    trial, point = step, x.copy()
-    for _ in range(8):
-        trial = min(trial, (high - low) / 2)
-        middle, values = np.clip(x[i], low + trial, high - trial), []
-        for offset in (-trial, 0, trial):
+    """One over which the second difference is about COST_RISE, or the given step if none is.
+
+    A kink, such as Laplace's distribution has at each datum, would pass for a huge curvature or for none. So
+    where the cost is no parabola at that scale, the step is as wide as the error bar.
+    """
+
+    def rise(width: float) -> float:
+        point, middle, values = x.copy(), np.clip(x[i], low + width, high - width), []
+        for offset in (-width, 0, width):
             point[i] = np.clip(middle + offset, low, high)
             values.append(cost(point.copy()))
-        rise = abs(values[0] - 2 * values[1] + values[2]) / COST_RISE
-        if 0.1 < rise < 10:
-            return trial
-        trial *= np.clip(rise**-0.5, 1e-2, 1e2) if np.isfinite(rise) else 1e-2
-    return step
+        return float(abs(values[0] - 2 * values[1] + values[2]))
+
+    def width_for(wanted: float, trial: float, slack: float) -> tuple[float, float] | None:
+        short, long = 0.0, np.inf
+        for _ in range(10):
+            trial = min(trial, (high - low) / 2)
+            if 1 / slack < (share := rise(trial) / wanted) < slack:
+                return trial, share * wanted
+            short, long = (trial, long) if share < 1 else (short, trial)
+            trial *= np.clip(np.float64(share) ** -0.5, 1e-2, 1e2) if np.isfinite(share) else 1e-2
+            trial = trial if short < trial < long else np.sqrt(short * long)
+            if short == (high - low) / 2:
+                break
+        return None
+
+    fine = width_for(COST_RISE, step, 10)
+    if fine and abs(4 * rise(fine[0] / 2) / fine[1] - 1) < SMOOTH_WITHIN:
+        return fine[0]
+    wide = width_for(1.0, fine[0] if fine else step, 2)
+    if wide and abs(4 * rise(wide[0] / 2) / wide[1] - 1) < ROUGH_WITHIN:
+        return wide[0]
+    return fine[0] if fine else step
 
 
 def measure_likelihoods(
@@ -117,7 +139,7 @@ def measure_likelihoods(
 ) -> tuple[np.ndarray, np.ndarray]:
     """`measure` for all problems of a batch at once, from differences of a compiled cost's exact gradient.
 
-    The inverse is NaN where there is no answer, or the gradient near it isn't finite.
+    The inverse is NaN where there is no answer, or the gradient near it isn't finite or isn't smooth.
     """
     size, has_answer = answers.shape[1], np.isfinite(answers).all(axis=1)
     x = np.where(has_answer[:, None], answers, problem.filled_starts())
@@ -134,6 +156,9 @@ def measure_likelihoods(
             steps = natural_steps(x, stderr)
             hessians = np.array([slope(gradients, x, i, steps, lower, upper) for i in range(size)]).T
             stderr = abs(hessians.diagonal(0, 1, 2)) ** -0.5
+        wider = np.array([slope(gradients, x, i, 4 * steps, lower, upper)[i] for i in range(size)]).T
+        is_smooth = abs(wider / hessians.diagonal(0, 1, 2) - 1) < SMOOTH_WITHIN
+        has_answer &= (is_smooth | ~is_free).all(axis=1)
         scales, is_pair = np.where(np.isfinite(stderr), stderr, steps), is_free[:, None] & is_free[..., None]
         scales = scales[:, None] * scales[..., None]
         scaled = np.where(is_pair, (hessians + hessians.swapaxes(1, 2)) / 2 * scales, np.eye(size))
