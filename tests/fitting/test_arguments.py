@@ -199,3 +199,12 @@ def test_new_data_are_not_compiled_again(monkeypatch, options):
     assert_allclose(
         fit.x, thalweg.fit(peak, X + 0.02, y, fit.x, method="local", compile=False, **options).x, 1e-5
     )
+
+
+def test_lmfits_parameters_keep_their_bounds():
+    lmfit = pytest.importorskip("lmfit")
+    given = lmfit.create_params(a={"value": 2, "vary": False}, k={"value": 1, "min": 0.8})
+    assert thalweg.least_squares(lambda p: [p["a"], p["k"]], given).params == {"a": 2, "k": 0.8}
+    given.add("twice", expr="2 * k")
+    with pytest.raises(ValueError, match="has an expr"):
+        thalweg.least_squares(lambda p: [p["a"], p["k"]], given)

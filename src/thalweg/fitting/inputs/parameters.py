@@ -77,6 +77,8 @@ def read_parameters(
     """
     if plain := _plain_parameters(signature, starts, bounds):
         return plain
+    if is_named(starts) and any(hasattr(entry, "vary") for entry in dict(starts).values()):  # type: ignore[arg-type]
+        starts, bounds = _from_lmfit(option, starts, bounds)
     guesses = _start_entries(option, starts, (rows,) if shape is None else shape)
     pairs = None if bounds is None else _bound_entries(bounds)
     names = _names(signature, option, guesses, pairs)
@@ -94,6 +96,18 @@ def read_parameters(
         defaults = np.array([signature.defaults.get(name, math.nan) for name in names])
         start = np.where(np.isnan(start) & (lower <= defaults) & (defaults <= upper), defaults, start)
     return Parameters(names, start, lower, upper, log)
+
+
+def _from_lmfit(option: str, given: Any, bounds: Bounds) -> tuple[Starts, Bounds]:
+    """lmfit's `Parameters`, which would otherwise pass for a dict of bare numbers."""
+    if tied := [name for name, parameter in given.items() if parameter.expr]:
+        raise ValueError(f"{option}[{tied[0]!r}] has an expr. Leave it out, and compute it in your function.")
+    if bounds is not None:
+        raise ValueError(
+            f"{option} holds lmfit's parameters, which have bounds of their own. Leave out bounds."
+        )
+    starts = {name: p.value if math.isfinite(p.value) else None for name, p in given.items()}
+    return starts, {name: (p.min, p.max) if p.vary else (p.value, p.value) for name, p in given.items()}
 
 
 def _plain_parameters(signature: Signature, starts: Any, bounds: Any) -> Parameters | None:
