@@ -87,6 +87,23 @@ def test_every_result_can_be_drawn(result, tmp_path):
     assert figure.axes[0].get_xlabel()
 
 
+def test_a_simulator_is_drawn_from_its_trials(tmp_path):
+    pytest.importorskip("matplotlib")
+    calls = []
+
+    def bracket(p):
+        calls.append(p)
+        return p["wall"] * len(p["metal"]), [p["wall"]]
+
+    bounds = {"metal": thalweg.Choice("tin", "steel"), "wall": (0, 1)}
+    result = thalweg.search(bracket, bounds, output_bounds=[(0.5, None)], max_evaluations=8, seed=1)
+    metal = result.plot(tmp_path / "plot.svg").axes[1]
+    assert len(calls) == 8
+    assert [label.get_text() for label in metal.get_xticklabels()] == ["tin", "steel"]
+    assert metal.lines[0].get_ydata().min() == result.fun
+    assert type(result.x["wall"]) is type(result.trials[0]["wall"]) is float
+
+
 def test_a_plot_keeps_to_the_constraints(tmp_path):
     pytest.importorskip("matplotlib")
     recorder = Recorder(bowl)

@@ -149,9 +149,7 @@ class StudyRun(SlicedRun):
             self.checkpoint.evidence.witnesses.add(ASK_COST, 0, _sample(ranked[-1:]))
 
     def result(self, halted: Status) -> Result:
-        result = self.study.result(halted, self.plan)
-        result._region = self._region
-        return result
+        return self.study.result(halted, self.plan)
 
     def show_progress(self) -> None:
         result = self.result(Status.RUNNING)

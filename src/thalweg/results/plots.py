@@ -8,7 +8,9 @@ import numpy as np
 
 from thalweg.evaluators.region import FeasibleRegion
 from thalweg.evaluators.tensor import to_numpy
+from thalweg.problem.choice import as_stored
 from thalweg.results.landscape import LEAST_STEPS, Landscape
+from thalweg.results.trials import Trials
 from thalweg.status import Status
 from thalweg.storage import StrPath
 from thalweg.text import printable
@@ -32,7 +34,7 @@ ANSWER: dict[str, Any] = {
 
 
 def plot_result(result: "Result", region: FeasibleRegion | None, path: StrPath | None) -> "Figure":
-    """`region` is None where the cost is not at hand."""
+    """`region` is None where the cost is not at hand, or too dear to call again."""
     figure = _new_figure(shown=path is None)
     with np.errstate(all="ignore"):
         if result.history is None:
@@ -69,7 +71,9 @@ def _draw_single(
         x = region.flat(result.x) if isinstance(result.x, dict) else to_numpy(result.x)
         landscape = Landscape(region, np.ravel(x))
     shown = landscape.free[:MAX_PANELS] if landscape else []
-    if landscape is None or not shown or landscape.affordable < LEAST_STEPS * len(shown):
+    if region is None and result.trials and math.isfinite(fun):
+        _draw_trials(figure, history, result.trials)
+    elif landscape is None or not shown or landscape.affordable < LEAST_STEPS * len(shown):
         figure.set_size_inches(7, 4.5)
         _draw_convergence(figure.subplots(), history)
         if shown:
@@ -114,19 +118,49 @@ def _draw_convergence(axes: "Axes", history: "History") -> None:
         axes.legend(fontsize="small", loc="upper left", bbox_to_anchor=(1, 1))
 
 
-def _draw_profiles(
-    figure: "Figure", history: "History", landscape: Landscape, shown: list[int], fun: float
-) -> None:
-    rows = math.ceil(len(shown) / COLUMNS)
-    columns = math.ceil(len(shown) / rows)
+def _panels(figure: "Figure", history: "History", count: int, title: str) -> list["Axes"]:
+    """One for each variable, below the convergence."""
+    rows = math.ceil(count / COLUMNS)
+    columns = math.ceil(count / rows)
     figure.set_size_inches(11, 3.4 + 2.4 * rows)
     top, bottom = figure.subfigures(2, 1, False, height_ratios=[3.4, 2.4 * rows]).ravel()
     _draw_convergence(top.subplots(), history)
+    bottom.suptitle(title, fontsize="medium")
+    return [bottom.add_subplot(rows, columns, panel + 1) for panel in range(count)]
+
+
+def _draw_trials(figure: "Figure", history: "History", trials: Trials) -> None:
+    count, has_cost = min(trials.points.shape[1], MAX_PANELS), np.isfinite(trials.costs)
+    is_feasible = has_cost if trials.feasible is None else has_cost & trials.feasible
+    title = "The cost of each call" + "; crosses are infeasible" * bool((has_cost & ~is_feasible).any())
+    title += "; ticks have no cost" * (not has_cost.all())
+    best = np.flatnonzero(is_feasible)[np.argsort(trials.costs[is_feasible])[:1]]
+    for variable, axes in enumerate(_panels(figure, history, count, title)):
+        values = trials.points[:, variable]
+        for rows, style in ((is_feasible, "C0."), (has_cost & ~is_feasible, "C7x")):
+            axes.plot(values[rows], trials.costs[rows], style, alpha=0.6, rasterized=len(values) > 5000)
+        failed = values[~has_cost]
+        axes.plot(failed, np.full(len(failed), 0.97), "k|", transform=axes.get_xaxis_transform())
+        axes.plot(values[best], trials.costs[best], **ANSWER)
+        axes.set_xlabel(
+            printable(trials.names[variable] if trials.names else f"x[{variable}]"), parse_math=False
+        )
+        if choices := trials.discrete.get(variable):
+            labels = [printable(str(as_stored(choice)))[:20] for choice in choices]
+            axes.set_xticks(range(len(choices)), labels, parse_math=False, rotation=30)
+        elif 0 < 100 * values.min() < values.max():
+            axes.set_xscale("log")
+        axes.grid(alpha=0.3)
+        _scale_costs(axes, trials.costs)
+
+
+def _draw_profiles(
+    figure: "Figure", history: "History", landscape: Landscape, shown: list[int], fun: float
+) -> None:
     which = "each variable" if shown == landscape.free else f"the first {len(shown)} variables"
     gaps = "; gaps are infeasible" if landscape.region.constraints else ""
-    bottom.suptitle(f"The cost along {which}, with the others at the answer{gaps}", fontsize="medium")
-    for panel, variable in enumerate(shown):
-        axes = bottom.add_subplot(rows, columns, panel + 1)
+    title = f"The cost along {which}, with the others at the answer{gaps}"
+    for variable, axes in zip(shown, _panels(figure, history, len(shown), title), strict=True):
         steps = landscape.steps(variable, min(301, landscape.affordable / len(shown)))
         costs = landscape.over({variable: steps})
         axes.plot(steps, costs, ".-" if len(steps) < 40 else "-")

@@ -10,7 +10,7 @@ from thalweg.evaluators.region import FeasibleRegion
 from thalweg.planning.plan import Plan
 from thalweg.results.inverse_hessian import InverseHessian
 from thalweg.results.result_file import VERSION, _read, result_document
-from thalweg.results.trials import Trials
+from thalweg.results.trials import Trials, with_plain_floats
 from thalweg.status import SENTENCES, Status
 from thalweg.storage import StrPath, damaged, load_document, save_document
 from thalweg.text import printable, printable_lines
@@ -125,6 +125,10 @@ class Result:
         None  # For plots of the cost itself. It holds user code, so it isn't saved.
     )
 
+    def __post_init__(self) -> None:
+        if type(self.x) is dict:
+            self.x = with_plain_floats(self.x)
+
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_region": None}
 
@@ -202,7 +206,8 @@ class Result:
         """Draw the convergence and, for a search made in this process, the cost around the answer.
 
         Returns the Matplotlib figure, and saves it if given a path. The cost is called anew, only at
-        feasible points, for about ten seconds at most.
+        feasible points, for about ten seconds at most. After a search by surrogate models, or from a file,
+        the trials are drawn instead and nothing is called.
         """
         from thalweg.results.plots import plot_result
 

@@ -72,7 +72,9 @@ def result_document(result: dict[str, Any]) -> dict[str, Any]:
     x, status, history, hess_inv = (result[name] for name in ("x", "status", "history", "hess_inv"))
     document = {name: result[name] for name in (*_REALS, *_PER_PROBLEM, "undetermined", "seed", "compiled")}
     values = x if isinstance(x, dict) else {"": x}
-    reals = {name: value for name, value in values.items() if _is_real(value)}
+    # Beside float32, a plain float can only be the value of a `Choice`.
+    plain = None if any(type(value) is np.float32 for value in values.values()) else float
+    reals = {name: value for name, value in values.items() if type(value) is plain or _is_real(value)}
     document["dtype"] = np.asarray(to_numpy(next(iter(reals.values()), 0.0))).dtype.name
     if discrete := [name for name in values if name not in reals]:
         document["x"] = {name: value if name in reals else as_stored(value) for name, value in x.items()}

@@ -11,6 +11,11 @@ from thalweg.problem.choice import Discrete, named_point
 _COLUMNS = ("cost", "outputs", "feasible", "error")
 
 
+def with_plain_floats(point: dict[str, Any]) -> dict[str, Any]:
+    """They print without NumPy's wrapping."""
+    return {name: float(value) if type(value) is np.float64 else value for name, value in point.items()}
+
+
 @dataclass(eq=False, repr=False)
 class Trials(Sequence[dict[str, Any]]):
     """A dict for each call that finished, in the order asked, as `pandas.DataFrame` takes them.
@@ -48,7 +53,8 @@ class Trials(Sequence[dict[str, Any]]):
     def _row(self, index: int) -> dict[str, Any]:
         names = self.names or [f"x[{k}]" for k in range(self.points.shape[1])]
         names = [f"x[{name}]" if name in _COLUMNS else name for name in names]
-        row = named_point(names, self.points[index], self.discrete) | {"cost": float(self.costs[index])}
+        row = with_plain_floats(named_point(names, self.points[index], self.discrete))
+        row["cost"] = float(self.costs[index])
         if self.outputs is not None and self.feasible is not None:
             row |= {"outputs": tuple(self.outputs[index].tolist()), "feasible": bool(self.feasible[index])}
         return row | {"error": self.errors.get(index)}
