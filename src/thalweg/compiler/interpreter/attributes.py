@@ -26,6 +26,7 @@ from thalweg.compiler.interpreter.pandas.frames import SymbolicFrame
 from thalweg.compiler.interpreter.pandas.tables import (
     INDEXERS,
     INTERPRETED_METHODS,
+    OWN_TABLES,
     FrameCopy,
     Indexer,
     attribute_of,
@@ -59,6 +60,8 @@ _ARRAY_PROPERTIES = {
 
 def get_attribute(run: Run, owner: Any, name: str) -> Any:
     """The attribute, or MISSING."""
+    if name in INDEXERS and isinstance(owner, OWN_TABLES):
+        return Indexer(owner, name)
     if name in INDEXERS and is_table(owner):
         if not isinstance(owner, Series):
             Concretion(run).watch(owner)

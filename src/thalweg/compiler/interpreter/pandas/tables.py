@@ -7,14 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from thalweg.compiler.arrays.building import as_array, copy, element_of, is_known, is_scalar
+from thalweg.compiler.arrays.building import as_array, copy, dtype_of, element_of, is_known, is_scalar
 from thalweg.compiler.arrays.dtypes import is_narrow_int
 from thalweg.compiler.arrays.labels import Series, is_series
 from thalweg.compiler.arrays.rules import METHODS
+from thalweg.compiler.arrays.trace import MISSING
 from thalweg.compiler.arrays.values import Array, Selection
-from thalweg.compiler.errors import CompileError
+from thalweg.compiler.errors import CompileError, FinalError
 from thalweg.compiler.interpreter.boundary import plain
-from thalweg.compiler.interpreter.control.run import Run
+from thalweg.compiler.interpreter.control.run import Run, current_run
 from thalweg.compiler.interpreter.pandas import frames
 from thalweg.compiler.interpreter.pandas.frames import SymbolicFrame, is_frame
 from thalweg.compiler.interpreter.pandas.rearranging import (
@@ -26,7 +27,9 @@ from thalweg.compiler.interpreter.pandas.rearranging import (
     fixed,
     rearranged,
 )
+from thalweg.compiler.interpreter.values.assigned_columns import new_column, read_column
 from thalweg.compiler.interpreter.values.objects import Dict, List, Method, Overlay
+from thalweg.compiler.interpreter.values.outside import SharedTable
 
 INDEXERS = ("iloc", "iat", "loc", "at")
 _OPERATORS = {
@@ -70,6 +73,8 @@ class Indexer:
 
 def indexed(run: Run, indexer: Indexer, key: object) -> object:
     table, by_position = indexer.table, indexer.name.startswith("i")
+    if isinstance(table, OWN_TABLES):
+        return _indexed_by_column(run, indexer, key)
     if isinstance(table, SymbolicFrame) or (isinstance(table, Series) and not by_position and _is_fixed(key)):
         return rearranged(run, table, lambda positions: getattr(positions, indexer.name)[fixed(run, key)])
     if is_series(table):
@@ -83,6 +88,57 @@ def indexed(run: Run, indexer: Indexer, key: object) -> object:
     )
 
 
+def _cell_key(indexer: Indexer, key: Any) -> tuple[Any, str] | None:
+    """The rows and the one column that are picked by their labels."""
+    is_cell = isinstance(key, tuple) and len(key) == 2 and type(key[1]) is str
+    return key if is_cell and indexer.name in ("loc", "at") else None
+
+
+def _indexed_by_column(run: Run, indexer: Indexer, key: object) -> object:
+    table = indexer.table
+    if (cell := _cell_key(indexer, key)) is None:
+        part = table.whole(run) if isinstance(table, FrameCopy) else table.refuse()
+    else:
+        key, name = cell
+        if is_scalar(key) and isinstance(column := table.assigned(name), Series):
+            return column.values[_position(run, column.index, key)]
+        part = run.call(operator.getitem, table, name)
+    return run.call(operator.getitem, run.call(getattr, part, indexer.name), key)
+
+
+def _is_counted(labels: Any) -> bool:
+    return labels.dtype.kind == "i" and len(labels) > 0 and bool((np.diff(labels) == 1).all())
+
+
+def _position(run: Run, labels: Any, label: Any) -> Any:
+    """Python gets the points at which the label is missing, where pandas raises or adds a row."""
+    if is_known(label) and labels.is_unique and (known := fixed(run, label)) in labels:
+        return labels.get_loc(known)
+    if not (_is_counted(labels) and is_scalar(label) and dtype_of(label).kind == "i"):
+        raise CompileError(_UNSUPPORTED)
+    run.defer(element_of((label < labels[0]) | (label > labels[-1])))
+    return label - int(labels[0])
+
+
+def assign_indexed(run: Run, indexer: Indexer, key: object, value: object) -> None:
+    """`table.loc[rows, name] = value`, for one row or a mask."""
+    table, cell = indexer.table, _cell_key(indexer, key)
+    if not isinstance(table, OWN_TABLES) or cell is None:
+        raise FinalError("assigns to part of a pandas object in a way that can't be compiled")
+    (rows, name), values = cell, _aligned(run, table, value)
+    if isinstance(table, FrameCopy) and name not in table.slots:
+        table.assign(run, name, table.column(run, name) if name in table.original.columns else np.nan)
+    if (column := table.assigned(name)) is MISSING:
+        raise FinalError("assigns to part of a column that it hasn't first set whole, which is a side effect")
+    is_number = (is_scalar(value) or is_series(value)) and dtype_of(values).kind in "if"
+    if not (isinstance(column, Series) and column.dtype == float and is_number):
+        raise CompileError("assigns to part of a pandas column that isn't of floats, which can't be compiled")
+    if is_series(rows) and indexer.name == "loc" and (mask := _aligned(run, table, rows)).dtype == bool:
+        column.values[...] = run.call(np.where, mask, values, column.values)
+    else:
+        column.values[_position(run, table.index, rows)] = values
+
+
 def _is_fixed(key: object) -> bool:
     return is_known(plain(key)) and not isinstance(key, SymbolicFrame)
 
@@ -90,10 +146,9 @@ def _is_fixed(key: object) -> bool:
 def from_series(run: Run, series: Any, key: Any, by_label: bool = False) -> object:
     """series[key], where that needs no search among the labels."""
     labels = series.index
-    if is_scalar(key) and np.array_equal(labels, np.arange(len(labels))):
-        run.throw(element_of(key) < 0, KeyError)
-        run.throw(element_of(key) >= len(labels), KeyError)
-        return run.call(np.asarray, series)[key]
+    if is_scalar(key) and _is_counted(labels):
+        run.throw(element_of((key < labels[0]) | (key > labels[-1])), KeyError)
+        return run.call(np.asarray, series)[key - int(labels[0])]
     if isinstance(series, Series) and isinstance(key, str):
         return rearranged(run, series, operator.itemgetter(key))
     if is_series(key) and key.index.equals(labels):
@@ -156,24 +211,25 @@ class FrameCopy(Overlay):
             return run.call(operator.getitem, self.whole(run), name)
         if name not in self.slots:
             return run.call(operator.getitem, self.original, name)
-        column = run.read(self, name)
-        if isinstance(column, Series):
-            column = Series(copy(column.values), column.index)
-            column.values.storage.frozen = (
-                True  # Whether a change reaches the table depends on pandas' version.
-            )
-        return column
+        return read_column(run.read(self, name))
+
+    @property
+    def index(self) -> Any:
+        return self.original.index
+
+    def assigned(self, name: str) -> object:
+        return current_run().read(self, name) if name in self.slots else MISSING
 
     def assign(self, run: Run, name: Any, value: Any) -> None:
         labels = self.original.index
         if not isinstance(name, str) or (is_series(value) and not value.index.equals(labels)):
             raise CompileError(_UNSUPPORTED)
-        pandas = sys.modules["pandas"]
-        if is_scalar(value):
-            value = run.call(np.full, len(labels), value)
-        column = run.call(pandas.Series, run.call(np.array, value), index=labels)
+        column = new_column(run.call(np.full, len(labels), value) if is_scalar(value) else value, labels)
         self.about_to_change()
         self.set(name, column)
+
+
+OWN_TABLES = (FrameCopy, SharedTable)  # The tables in which the cost sets columns.
 
 
 def new_series(run: Run, data: Any, index: Any = None, name: object = None) -> Series:
@@ -291,6 +347,18 @@ def _of_values(run: Run, values: Array, name: str, *args: Any, **options: object
     return None
 
 
+def _mapped(run: Run, series: Any, mapping: Dict) -> Series:
+    """`series.map(mapping)`, whose keys are data. A key that it lacks gives NaN."""
+    if not is_series(series) or mapping.factory is not None or isinstance(series, Series):
+        raise CompileError("maps a pandas object that varies, which can't be compiled")
+    places = {key: float(place) for place, key in enumerate(mapping.get())}
+    codes = run.call(series.map, Dict(places))
+    values = run.call(np.array, (*mapping.get().values(), *[np.nan] * bool(codes.isna().any())))
+    if codes.dtype != float or values.ndim != 1:  # A categorical column stays one.
+        raise CompileError("maps a pandas column to other than plain numbers, which can't be compiled")
+    return Series(values[codes.fillna(-1).to_numpy(int)], series.index)
+
+
 def _call_interpreted(run: Run, table: Any, name: str, *args: object, **options: object) -> Any:
     if name == "dot":
         return run.call(operator.matmul, table, *args, **options)
@@ -299,6 +367,8 @@ def _call_interpreted(run: Run, table: Any, name: str, *args: object, **options:
         for column, value in options.items():
             own.assign(run, column, run.call(value, own) if run.call(callable, value) else value)
         return own
+    if name == "map" and len(args) == 1 and isinstance(args[0], Dict) and not options:
+        return _mapped(run, table, args[0])
     extra, axis = options.pop("args", ()), options.pop("axis", 0)
     if options or len(args) != 1 or is_series(table) == (axis in (1, "columns")):
         raise CompileError(f"calls the method {name} of a pandas object in a way that can't be compiled")

@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 import operator
-import sys
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
 import numpy as np
 
-from thalweg.compiler.arrays.building import copy
-from thalweg.compiler.arrays.labels import Series, is_series
+from thalweg.compiler.arrays.labels import is_series
 from thalweg.compiler.arrays.trace import MISSING, Mutable, Poison, current
 from thalweg.compiler.cache.changes import Item, Place
 from thalweg.compiler.cache.guards import Guards
 from thalweg.compiler.errors import FinalError
+from thalweg.compiler.interpreter.values.assigned_columns import new_column, read_column
 from thalweg.compiler.interpreter.values.objects import Dict, List, Proxy, Sometimes
 
 
@@ -68,29 +67,32 @@ class SharedTable(Changing):
         super().__init__(real)
         self._guards, self._load, self._store = guards, load, store
 
+    @property
+    def index(self) -> Any:
+        table: Any = self.real
+        return self._guards.watch(("rows", id(table)), lambda: table.index)
+
+    def assigned(self, name: str) -> object:
+        """The column that this call has set, or MISSING if the cost sets none of that name."""
+        return self._load(Item(self.real, name))
+
     def passed_to(self, function: object, *args: Any, **options: object) -> Any:
         table: Any = self.real
-        labels, call = self._guards.watch(("rows", id(table)), lambda: table.index), current().call
+        labels, call = self.index, current().call
         if function is len:
             return len(labels)
         if args[0] is not self or len(args) < 2 or type(name := args[1]) is not str:
             self.refuse()
+        if function is getattr and name in ("index", "loc", "at"):
+            return labels if name == "index" else NotImplemented
         if function is operator.setitem and (not is_series(args[2]) or args[2].index.equals(labels)):
-            values = call(np.array, call(np.broadcast_to, call(np.asarray, args[2]), labels.shape))
-            return self._store(Item(table, name), call(sys.modules["pandas"].Series, values, index=labels))
+            values = call(np.broadcast_to, call(np.asarray, args[2]), labels.shape)
+            return self._store(Item(table, name), new_column(values, labels))
         if function is not operator.getitem and (function is not getattr or hasattr(self.cls, name)):
             self.refuse()
-        column = self._load(Item(table, name))
-        if isinstance(column, Series):
-            column = Series(copy(column.values), labels)
-            column.values.storage.frozen = (
-                True  # Whether a change reaches the table depends on pandas' version.
-            )
-        return (
-            self._guards.watch(("column", id(table), name), lambda: table[name])
-            if column is MISSING
-            else column
-        )
+        if (column := self.assigned(name)) is MISSING:
+            return self._guards.watch(("column", id(table), name), lambda: table[name])
+        return read_column(column)
 
 
 class SharedDict(Dict):

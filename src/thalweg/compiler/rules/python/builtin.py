@@ -89,7 +89,9 @@ def _getitem(run: Run, container: Any, key: Any) -> Any:
             container.index
         )
     if isinstance(container, tables.Indexer):
-        if isinstance(container.table, (Series, SymbolicFrame)) or not is_known(plain(key)):
+        if isinstance(container.table, (Series, SymbolicFrame, *tables.OWN_TABLES)) or not is_known(
+            plain(key)
+        ):
             return tables.indexed(run, container, key)
         return run.admit(getattr(container.table, container.name)[key_of(run, key)])
     if container is np.r_ or container is np.c_:
@@ -111,6 +113,8 @@ def _setitem(run: Run, container: Any, key: Any, value: Any) -> Any:
         return run.call(method, key, value)
     if isinstance(container, tables.FrameCopy):
         return container.assign(run, key, value)
+    if isinstance(container, tables.Indexer):
+        return tables.assign_indexed(run, container, key, value)
     if isinstance(container, Series):
         return tables.assign_under_mask(run, container, key, value)
     if isinstance(container, (List, list, *MAPPINGS)):
