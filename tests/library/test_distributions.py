@@ -41,6 +41,7 @@ USUAL = {
     "nbinom": [2.5, 0.3],
     "betabinom": [7, 0.8, 2],
     "genextreme": [0.2],
+    "norminvgauss": [1.7, 0.4],
 }
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import fft, integrate, interpolate, linalg, ndimage, optimize, signal, special, stats
 from scipy.spatial import distance
+from scipy.spatial.transform import Rotation
 
 from tests.library.support import table
 from tests.library.test_numpy import GROUPS, MATRIX, TALL, UNEVEN, T, grid, positive, square, wave
@@ -17,6 +18,13 @@ SMOOTH = interpolate.UnivariateSpline(UNEVEN, Y, s=1e-4, ext="const")
 TCK = interpolate.splrep(T, Y)
 PRIOR = stats.gamma(2.0, scale=3.0)
 CLOUD = stats.multivariate_normal([0, 1, 0], np.eye(3) + 0.3)
+HEIGHTS = np.cos(np.add.outer(KNOTS, UNEVEN**2))
+TABLE = interpolate.RegularGridInterpolator(
+    (KNOTS[::-1], UNEVEN), HEIGHTS, bounds_error=False, fill_value=3.0
+)
+SURFACE = interpolate.RectBivariateSpline(KNOTS, UNEVEN, HEIGHTS, kx=2)
+PLANT = signal.lti([2], [1, 3, 2])
+TURN = Rotation.from_rotvec([0.3, -1, 2])
 
 SPECIAL = [
     lambda x: (special.logsumexp(500 * wave(x)), special.logsumexp(grid(x, 3, 4), axis=1, b=x**2)),
@@ -89,9 +97,40 @@ SIGNALS = [
         distance.pdist(grid(x, 3, 2), "cityblock"),
     ),
 ]
+GRIDS = [
+    lambda x: (TABLE(abs(x[:2])), TABLE((x[0], x[2])), TABLE(x.reshape(2, 2)), TABLE((x, 1.0), "nearest")),
+    lambda x: interpolate.interpn((KNOTS, KNOTS), np.outer(x, x), (x[0], x[2]), "linear", False, None),
+    lambda x: interpolate.RegularGridInterpolator([KNOTS], x)(np.array([0.2, 2.5])),
+    lambda x: (
+        SURFACE(x[0], x[2]),
+        SURFACE(np.sort(x), x[0]),
+        SURFACE.ev(x, 3 * x),
+        SURFACE.ev(*x[2:], 1, 2),
+    ),
+]
+SYSTEMS = [
+    lambda x: (signal.step((x[:2], [x[2], 1, x[3]]), T=T), signal.lti([1], [x[0], 1]).impulse(T=T)),
+    lambda x: signal.lsim(signal.TransferFunction(x[:2], x[2:]), np.sin(T), T + 1, [x[0]]),
+    lambda x: signal.lsim(signal.StateSpace(-square(x, 2), np.eye(2), [x[:2]], [[0, 1]]), grid(x, 23, 2), T),
+    lambda x: (PLANT.output(wave(x), T)[1], signal.bode((x[0], x[1:]), T + 0.1)),
+    lambda x: signal.sosfilt(signal.butter(4, 0.2, output="sos"), wave(x)),
+]
+ROTATIONS = [
+    lambda x: (Rotation.from_rotvec(x[:3]).apply(TALL), Rotation.from_rotvec(1e-5 * x[1:]).as_rotvec() * 1e5),
+    lambda x: (Rotation.from_euler("ZYX", 50 * x[:3], True).as_matrix(), TURN.apply(x[:3], inverse=True)),
+    lambda x: (
+        Rotation.from_euler("zx", x.reshape(2, 2)).apply(x[1:]),
+        Rotation.from_euler("y", x[0]).as_matrix(),
+    ),
+    lambda x: (Rotation.from_quat(x).inv() * TURN).as_rotvec(degrees=True),
+    lambda x: (TURN * Rotation.from_rotvec(x[1:]) * Rotation.from_quat(x)).as_matrix(),
+]
 
 test_special = table(SPECIAL)
 test_stats = table(STATS)
 test_algebra = table(ALGEBRA)
 test_curves = table(CURVES)
 test_signals = table(SIGNALS)
+test_grids = table(GRIDS)
+test_systems = table(SYSTEMS)
+test_rotations = table(ROTATIONS)

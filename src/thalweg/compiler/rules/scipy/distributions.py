@@ -142,6 +142,16 @@ def _triangle(z: Any, c: Any, rising: Any, falling: Any) -> Value:
     return where((z < c) | (c == 1), rising, falling)
 
 
+def _crystal_ball(z: Any, beta: Any, m: Any) -> Value:
+    area = m / beta / (m - 1) * exp(-beta * beta / 2) + sqrt(2 * pi) * ndtr(beta)
+    tail = m * log(m / beta) - beta * beta / 2 - m * log(m / beta - beta - np.minimum(z, -beta))
+    return where(z > -beta, -z * z / 2, tail) - log(area)
+
+
+def _wald(z: Any, mu: Any = 1.0) -> Value:
+    return -LOG_ROOT_TAU - 1.5 * log(z) - (z / mu - 1) ** 2 / (2 * z)
+
+
 CONTINUOUS = {
     "norm": _symmetric(ndtr, special.log_ndtr, ndtri, logpdf=_normal, mean=lambda: 0.0, var=lambda: 1.0),
     "logistic": _symmetric(
@@ -243,13 +253,55 @@ CONTINUOUS = {
         valid=lambda a, b: (b > 0) & (a == a),
     ),
     "invgauss": Family(
-        logpdf=lambda z, mu: -LOG_ROOT_TAU - 1.5 * log(z) - (z / mu - 1) ** 2 / (2 * z),
+        logpdf=_wald,
         cdf=lambda z, mu: exp(_inverse_gaussian(z, mu, 1)),
         sf=lambda z, mu: exp(_inverse_gaussian(z, mu, -1)),
         logcdf=lambda z, mu: _inverse_gaussian(z, mu, 1),
         logsf=lambda z, mu: _inverse_gaussian(z, mu, -1),
         support=(0, inf),
         is_open=True,
+    ),
+    "wald": Family(logpdf=_wald, support=(0, inf), is_open=True),
+    "crystalball": Family(logpdf=_crystal_ball, valid=lambda beta, m: (m > 1) & (beta > 0)),
+    "fatiguelife": Family(
+        logpdf=lambda z, c: (
+            log1p(z) - (z - 1) ** 2 / (2 * z * c * c) - log(2 * c) - LOG_ROOT_TAU - 1.5 * log(z)
+        ),
+        support=(0, inf),
+        is_open=True,
+    ),
+    "johnsonsb": Family(
+        pdf=lambda z, a, b: b / (z * (1 - z)) * exp(_normal(a + b * special.logit(z))),
+        support=(0, 1),
+        is_open=True,
+        valid=lambda a, b: (b > 0) & (a == a),
+    ),
+    "foldnorm": Family(
+        pdf=lambda z, c: exp(_normal(z + c)) + exp(_normal(z - c)), support=(0, inf), valid=lambda c: c >= 0
+    ),
+    "norminvgauss": Family(
+        pdf=lambda z, a, b: (
+            a
+            / pi
+            * special.k1e(a * np.hypot(1, z))
+            / np.hypot(1, z)
+            * exp(b * z - a * np.hypot(1, z) + sqrt(a * a - b * b))
+        ),
+        valid=lambda a, b: abs(b) < a,
+    ),
+    "laplace_asymmetric": Family(logpdf=lambda z, k: z * where(z >= 0, -k, 1 / k) - log(k + 1 / k)),
+    "genlogistic": Family(logpdf=lambda z, c: log(c) - z + (c + 1) * special.log_expit(z)),
+    "hypsecant": Family(pdf=lambda z: 1 / (pi * np.cosh(z))),
+    "loggamma": Family(logpdf=lambda z, c: c * z - exp(z) - gammaln(c)),
+    "betaprime": Family(
+        logpdf=lambda z, a, b: xlogy(a - 1, z) - xlog1py(a + b, z) - betaln(a, b),
+        support=(0, inf),
+        is_open=True,
+    ),
+    "burr": Family(
+        logpdf=lambda z, c, d: log(c * d) - (c + 1) * log(z) - xlog1py(d + 1, z**-c),
+        support=(0, inf),
+        unless=lambda z, c, d: z == 0,
     ),
     "vonmises": Family(
         logpdf=lambda z, kappa: kappa * special.cosm1(z) - log(2 * pi * special.i0e(kappa)),
@@ -461,6 +513,9 @@ DISCRETE = {
         logsf=lambda k, p: k * log1p(-p),
         support=(1, inf),
         valid=lambda p: (p > 0) & (p <= 1),
+    ),
+    "logser": Family(
+        pdf=lambda k, p: -(p**k) / k / log1p(-p), support=(1, inf), valid=lambda p: (p > 0) & (p < 1)
     ),
     "betabinom": Family(
         logpdf=lambda k, n, a, b: _beta_binomial(np.clip(k, 0, n), n, a, b),  # Outside are betaln's poles.

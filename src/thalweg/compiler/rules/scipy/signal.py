@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import signal
 
+from thalweg.compiler.arrays.building import as_array
 from thalweg.compiler.arrays.contents import Stored
 from thalweg.compiler.arrays.elements import DTYPES, Memory
 from thalweg.compiler.arrays.helpers import defer_if
@@ -83,3 +84,13 @@ def freqs(b: Any, a: Any, worN: Any) -> tuple[Any, Any]:
     require(np.ndim(worN) == 1, "lets freqs choose the frequencies")
     b, a, w = convolution.vectors(b, a, worN)
     return w, np.polyval(b, 1j * w) / np.polyval(a, 1j * w)
+
+
+@rule(signal.sosfilt)
+def sosfilt(sos: Operand, x: Operand, axis: int = -1) -> Operand:
+    sections = as_array(inexact(sos))
+    require(sections.ndim == 2 and sections.shape[1] == 6, "gives sosfilt sections of the wrong shape")
+    defer_if(sections[:, 3] != 1)
+    for k in range(len(sections)):
+        x = lfilter(sections[k, :3], sections[k, 3:], x, axis)
+    return x
