@@ -9,6 +9,7 @@ runs a part of it: the GP sampler takes hours for all 20 seeds. Without options 
 """
 
 import argparse
+import heapq
 import math
 import time
 import warnings
@@ -19,8 +20,10 @@ import numpy as np
 import thalweg
 from benchmarks.common import print_table
 from benchmarks.mock_simulators import MOCKS, Crash
+from thalweg.driver.study_run import BACKLOG
 
 BUDGETS = (100, 200)
+UNEVENNESS = 0.5  # The deviation of the logarithm of a call's duration.
 PARTS = ("costs", "overhead", "workers")
 
 
@@ -112,55 +115,57 @@ def measure_overhead(calls):
     )
 
 
-def compare_workers(mocks, seeds, budget, seconds):
-    """Calls sleep for a lognormal time. The target is the cost that the median run of one worker ends with.
+def duration(p):
+    """Of a call: lognormal with a mean of 1, and fixed by the point."""
+    numbers = tuple(value for value in p.values() if not isinstance(value, str))
+    return np.random.default_rng(abs(hash(numbers))).lognormal(-(UNEVENNESS**2) / 2, UNEVENNESS)
 
-    One worker's time is the sum of its calls' durations until then, and so leaves out our own work.
+
+def timeline(mock, seed, budget, workers, target=None, seconds=0.0):
+    """When each call's outcome would be learnt if our own work took no time, and the best cost by then.
+
+    No clock bears on which points are asked for, so the times follow from the calls' durations.
     """
 
-    def duration(p):
-        return seconds * np.random.default_rng(
-            abs(hash(tuple(v for v in p.values() if not isinstance(v, str))))
-        ).lognormal(0, 0.5)
+    def slow(p):
+        time.sleep(seconds * duration(p))
+        return mock.cost(p)
+
+    with ThreadPoolExecutor(workers) as pool:
+        options = {"max_evaluations": budget, "target": target, "seed": seed, "progress": False}
+        result = thalweg.search(slow, mock.bounds, **mock.options(), **options, workers=pool)
+    window, free, learnt, costs = int(BACKLOG * workers), [0.0] * workers, [0.0], []
+    for number, trial in enumerate(result.trials):
+        start = max(heapq.heappop(free), learnt[max(number - window + 1, 0)])
+        heapq.heappush(free, end := start + duration({name: trial[name] for name in mock.bounds}))
+        learnt.append(max(learnt[-1], end))
+        costs.append(trial["cost"] if trial.get("feasible", not trial["error"]) else math.inf)
+    return np.array(learnt[1:]), np.minimum.accumulate(costs)
+
+
+def compare_workers(mocks, seeds, budget, seconds):
+    """The target is within 0.1% of the cost that the median run of one worker ends with."""
+
+    def reached(run, target):
+        times, costs = run
+        return times[np.argmax(costs <= target)] if costs[-1] <= target else math.inf
 
     def row(name):
-        mock = MOCKS[name]
-        options = mock.options() | {"compile": False, "progress": False}
+        alone = [timeline(MOCKS[name], seed, budget, 1) for seed in range(seeds)]
+        target = np.median([costs[-1] for _, costs in alone]) * 1.001 + 1e-4
+        together = [timeline(MOCKS[name], seed, 2 * budget, 8, target) for seed in range(seeds)]
+        whole = np.median([times[-1] for times, _ in alone])
+        first, eight = (np.median([reached(run, target) for run in runs]) for runs in (alone, together))
+        return [name, f"{eight:.1f}", *(f"{one:.0f} ({one / eight:.1f}x)" for one in (first, whole))]
 
-        def slow(p):
-            time.sleep(duration(p))
-            return mock.cost(p)
-
-        alone = [
-            thalweg.search(mock.cost, mock.bounds, **options, max_evaluations=budget, seed=s)
-            for s in range(seeds)
-        ]
-        target = (
-            np.median([result.fun for result in alone]) * 1.001 + 1e-4
-        )  # As good, for any practical purpose.
-        serial, parallel = [], []
-        for seed, result in enumerate(alone):
-            calls = np.argmax([*(result.history.cost <= target), True]) + 1
-            spent = sum(
-                duration({name: trial[name] for name in mock.bounds}) for trial in result.trials[:calls]
-            )
-            serial.append(spent if result.fun <= target else math.inf)
-            with ThreadPoolExecutor(8) as pool:
-                began = time.perf_counter()
-                found = thalweg.search(
-                    slow,
-                    mock.bounds,
-                    **options,
-                    max_evaluations=2 * budget,
-                    target=target,
-                    seed=seed,
-                    workers=pool,
-                )
-                parallel.append(time.perf_counter() - began if found.fun <= target else math.inf)
-        serial, parallel = np.median(serial), np.median(parallel)
-        return [name, f"{serial:.1f}", f"{parallel:.1f}", f"{serial / parallel:.1f}"]
-
-    print_table(["Median seconds to one worker's answer", "1 worker", "8 workers", "Ratio"], map(row, mocks))
+    header = ["Mean calls' durations to one worker's answer", "8 workers", "1 worker", "Its whole run"]
+    print_table(header, map(row, mocks))
+    began = time.perf_counter()
+    simulated = seconds * timeline(MOCKS[mocks[0]], 0, budget, 8, seconds=seconds)[0][-1]
+    print_table(
+        [f"{budget} calls that sleep for {seconds} s, on 8 workers", "Simulated", "Measured"],
+        [["s", f"{simulated:.1f}", f"{time.perf_counter() - began:.1f}"]],
+    )
 
 
 def main(quick: bool, solvers=("thalweg", "tpe"), mocks=tuple(MOCKS), seeds=3, parts=PARTS, budgets=BUDGETS):
@@ -171,7 +176,7 @@ def main(quick: bool, solvers=("thalweg", "tpe"), mocks=tuple(MOCKS), seeds=3, p
     if "overhead" in parts:
         measure_overhead(100 if quick else 1100)
     if "workers" in parts:
-        compare_workers(mocks[:3], seeds, max(budgets), 0.01 if quick else 0.2)
+        compare_workers(mocks[:3], seeds, max(budgets), 0.01 if quick else 0.5)
 
 
 if __name__ == "__main__":

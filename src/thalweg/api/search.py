@@ -79,7 +79,8 @@ def search(
 
     With a small budget, a `Choice`, `output_bounds` or `catch`, it fits models to the points seen instead.
     Every point that `fun` sees is finite, within bounds, whole where asked, feasible, and its own copy.
-    `result.x` is the best point seen, and `result.fun` its cost.
+    `result.x` is the best point seen, and `result.fun` its cost. If the cost is noisy, they are the winner
+    of a race of repeats, and the mean of further ones.
 
     Args:
         fun: Returns one real number, where NaN ranks last; or a `Kernel`.

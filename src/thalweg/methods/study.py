@@ -14,9 +14,10 @@ from thalweg.planning.plan import Plan
 from thalweg.results.result import Result
 from thalweg.results.trials import Trials
 from thalweg.status import SENTENCES, SUCCESSES, Status
-from thalweg.surrogates.model_search import ModelSearch, SearchState
+from thalweg.surrogates.model_search import ModelSearch
 from thalweg.surrogates.noise import race_length
 from thalweg.surrogates.repair import Repair
+from thalweg.surrogates.search_state import SearchState
 from thalweg.surrogates.space import UnitCube
 from thalweg.text import printable
 

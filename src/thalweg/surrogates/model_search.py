@@ -2,15 +2,14 @@
 
 import copy
 import itertools
-import json
 from collections.abc import Callable, Iterator
-from dataclasses import asdict, dataclass, field
 
 import numpy as np
 
 from thalweg.surrogates.bfgs import Bfgs
 from thalweg.surrogates.exploration import Exploration
-from thalweg.surrogates.noise import LEAST_BUDGET, MAX_CHECKS, Repeats, race_length
+from thalweg.surrogates.noise import LEAST_BUDGET, MAX_CHECKS, race_length
+from thalweg.surrogates.search_state import SearchState
 from thalweg.surrogates.space import SampleSet, UnitCube
 from thalweg.surrogates.trust_region import TrustRegion
 
@@ -33,47 +32,6 @@ DRAWS = 1000  # Of random points, before a search concludes that none is left.
 
 # Gives a feasible point in place of the one proposed, or None.
 Repair = Callable[[np.ndarray], np.ndarray | None]
-
-
-@dataclass
-class SearchState:
-    """All that a search has decided, beside its samples."""
-
-    exploration: Exploration
-    region: TrustRegion | None = None
-    descending: list[int] = field(default_factory=list)  # The samples that the region is waiting for.
-    ends: list[int] = field(default_factory=list)  # The best sample of each descent that has ended.
-    explore_until: int = 0  # A number of samples.
-    explored_at: int = 0  # The last sample that explored during a descent, and how many later the next will.
-    gap: float = 4
-    has_polished: bool = False
-    designed: int = 0  # How many points of the opening design have been offered.
-    has_listed_all: bool = False  # Whether every point that there is has been asked for.
-    bfgs: Bfgs | None = None  # It takes the descent's turns, but for those at which it has to wait.
-    modelled: int = 0  # The points that the region has proposed, since it or BFGS last began.
-    bfgs_failures: int = 0
-    differences: list[int] = field(default_factory=list)  # Samples too near another to help a model.
-    repeats: Repeats = field(default_factory=Repeats)
-    last: int | None = None  # The number of samples at which a noisy search ends, if before its budget.
-
-    def dumps(self) -> str:
-        return json.dumps(asdict(self), default=np.ndarray.tolist)
-
-    @classmethod
-    def loads(cls, text: str) -> "SearchState":
-        fields = json.loads(text)
-        exploration, region = fields["exploration"], fields["region"]
-        fields["exploration"] = Exploration(
-            np.array(exploration["hyperparameters"]), exploration["fitted_at"]
-        )
-        fields["repeats"] = Repeats(**fields.get("repeats", {}))
-        if (bfgs := fields.get("bfgs")) is not None:
-            names = (name for name in ("root", "step", "gradient", "direction") if bfgs[name] is not None)
-            fields["bfgs"] = Bfgs(**bfgs | {name: np.array(bfgs[name]) for name in names})
-        if region is not None:
-            arrays = {name: np.array(region[name]) for name in ("axes", "hessians", "margins")}
-            fields["region"] = TrustRegion(**region | arrays)
-        return cls(**fields)
 
 
 class ModelSearch:
@@ -152,9 +110,8 @@ class ModelSearch:
             repeats.contenders = []  # A raised limit ends a race.
             if not self._is_check_due(left - race):
                 return None
-            first = (
-                (repeats.exact or repeats.neighbours)[-1][1] if repeats.is_noisy else int(samples.ranked()[0])
-            )
+            checks = repeats.exact or repeats.neighbours
+            first = checks[-1][1] if repeats.is_noisy else int(samples.ranked()[0])
             if not repeats.is_noisy and (neighbour := self._neighbour(first)) is not None:
                 repeats.neighbours.append([len(samples), first])
                 return neighbour
@@ -164,7 +121,8 @@ class ModelSearch:
     def _is_check_due(self, before_race: int) -> bool:
         """Noise is looked for once gains have paused, or while there is still time for a race."""
         samples, state, repeats = self.samples, self.state, self.state.repeats
-        if self.budget < LEAST_BUDGET or self.budget == self.space.count or not samples.has_value.any():
+        has_spare = state.has_listed_all or LEAST_BUDGET <= self.budget != self.space.count
+        if not (has_spare and samples.has_value.any()):
             return False
         best, is_late = samples.ranked()[0], before_race <= 1 + np.sum(~samples.is_told)
         if repeats.is_noisy and len(repeats.exact) < MAX_CHECKS:  # These measure it.
@@ -181,12 +139,7 @@ class ModelSearch:
 
     def _neighbour(self, index: int) -> np.ndarray | None:
         """A new point that is a rounding error away from this sample, if there is one."""
-        space, units = self.space, self.samples.units[index]
-        for j in space.reals[np.argsort(abs(units[space.reals] - 0.5), kind="stable")]:
-            point, k = self._points[index].copy(), space.variables.free[j]
-            inwards = (space.variables.lower if units[j] > 0.5 else space.variables.upper)[k] - point[k]
-            steps = 1 + len(self.state.repeats.neighbours)
-            point[k] += steps * np.copysign(np.spacing(abs(point[k] or inwards)), inwards)
+        for point in self.space.neighbours(self._points[index], 1 + len(self.state.repeats.neighbours)):
             is_allowed = self._repair is None or self._repair(point) is point
             if is_allowed and (point + 0).tobytes() not in self._asked:
                 return point

@@ -1,6 +1,7 @@
 """The unit cube in which models are fitted, and what has been seen in it."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -40,6 +41,17 @@ class UnitCube:
         """The nearest coordinates that stand for a point."""
         units = np.clip(units, 0, 1)
         return self.units(self.points(units)) if self.discrete.any() else units
+
+    def neighbours(self, point: np.ndarray, steps: int) -> Iterator[np.ndarray]:
+        """The point with one real variable moved by so many units in the last place, away from its bounds."""
+        units, variables = self.units(point), self.variables
+        for j in self.reals[np.argsort(abs(units[self.reals] - 0.5), kind="stable")]:
+            moved, k = point.copy(), variables.free[j]
+            inwards = (variables.lower if units[j] > 0.5 else variables.upper)[k] - point[k]
+            shift = steps * np.spacing(abs(point[k] or inwards))
+            if shift <= abs(inwards):
+                moved[k] += np.copysign(shift, inwards)
+                yield moved
 
     def features(self, units: np.ndarray) -> np.ndarray:
         """Coordinates in which any two values of a `Choice` are one apart."""
