@@ -1,4 +1,4 @@
-"""Data frames that are filled in cell by cell, against pandas."""
+"""Data frames that a cost changes, against pandas."""
 
 import numpy as np
 import pytest
@@ -40,7 +40,21 @@ def by_site(x):
     ).sum()
 
 
-@pytest.mark.parametrize("function", [reservoir, spills, by_site])
+def by_rows(x):
+    table = DAYS.copy()
+    table["wet"] = x[0] * table.rain
+    table["paid"] = table.apply(lambda row: row.wet * x[1] if row["site"] == "a" else row.level, axis=1)
+    some = table[table.site != "b"].sort_values("rain", kind="stable").reset_index().iloc[2:]
+    totals = [group.paid.sum() * len(site) for site, group in table.assign(more=x[2]).groupby("site")]
+    return some["paid"].to_numpy() * some["index"].to_numpy(), totals, table.shape[1] * x[3]
+
+
+def from_a_matrix(x):
+    table = pd.DataFrame(np.outer(DAYS.rain, x[:2]), index=DAYS.index, columns=["a", "b"])
+    return (table.b * DAYS.level).to_numpy(), table.loc[9, "a"]
+
+
+@pytest.mark.parametrize("function", [reservoir, spills, by_site, by_rows, from_a_matrix])
 def test_values_and_derivatives(function):
     compare(function)
 

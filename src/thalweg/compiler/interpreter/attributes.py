@@ -22,12 +22,12 @@ from thalweg.compiler.cache.changes import Place
 from thalweg.compiler.errors import CompileError, FinalError
 from thalweg.compiler.interpreter.boundary import ATOMS, Concretion
 from thalweg.compiler.interpreter.control.run import Run
+from thalweg.compiler.interpreter.pandas.copies import FrameCopy
 from thalweg.compiler.interpreter.pandas.frames import SymbolicFrame
 from thalweg.compiler.interpreter.pandas.tables import (
     INDEXERS,
     INTERPRETED_METHODS,
     OWN_TABLES,
-    FrameCopy,
     Indexer,
     attribute_of,
     attribute_of_frame,

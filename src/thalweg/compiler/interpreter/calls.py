@@ -26,7 +26,7 @@ from thalweg.compiler.interpreter.boundary import Concretion, NotConcrete, plain
 from thalweg.compiler.interpreter.choices import by_cases
 from thalweg.compiler.interpreter.container_methods import DICT_METHODS, LIST_METHODS
 from thalweg.compiler.interpreter.control.run import Run
-from thalweg.compiler.interpreter.pandas import frames, tables
+from thalweg.compiler.interpreter.pandas import copies, frames, tables
 from thalweg.compiler.interpreter.transposed import call_transposed
 from thalweg.compiler.interpreter.values.objects import (
     Bound,
@@ -155,8 +155,8 @@ def call_real(run: Run, function: Any, args: tuple[Any, ...], kwargs: dict[str, 
     if function is getattr(sys.modules.get("pandas"), "Series", MISSING):
         return tables.new_series(run, *args, **kwargs)
     if function is getattr(sys.modules.get("pandas"), "DataFrame", MISSING):
-        return tables.new_table(run, *args, **kwargs)
-    args = tuple(arg.whole(run) if type(arg) is tables.FrameCopy else arg for arg in args)
+        return copies.new_table(run, *args, **kwargs)
+    args = tuple(arg.whole(run) if type(arg) is copies.FrameCopy else arg for arg in args)
     if any(type(arg) is frames.SymbolicFrame or frames.is_frame(arg) for arg in args):
         if function in (np.array, np.asarray) and getattr(args[0], "columns", None) is not None:
             return run.call(np.array, args[0].values, *args[1:], **kwargs)
@@ -293,15 +293,15 @@ def _as_own(run: Run, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[An
 def _call_method(run: Run, receiver: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if isinstance(receiver, Proxy):
         return receiver.call_method(name, *args, **kwargs)
-    if isinstance(receiver, tables.FrameCopy):
-        return tables.grouped(run, receiver, *args, **kwargs)
+    if isinstance(receiver, copies.FrameCopy):
+        return tables.call_copy_method(run, receiver, name, *args, **kwargs)
     if isinstance(receiver, frames.SymbolicFrame):
         return tables.call_frame_method(run, receiver, name, *args, **kwargs)
     if is_table(receiver):
         if not isinstance(receiver, Symbolic):
             result = call_on_data(run, getattr(receiver, name), args, kwargs)
             if result is not MISSING:
-                return tables.FrameCopy(result) if name == "copy" and not is_series(result) else result
+                return copies.FrameCopy(result) if name == "copy" and not is_series(result) else result
         return tables.call_method(run, receiver, name, *args, **kwargs)
     if isinstance(receiver, Symbolic):
         if isinstance(receiver, Array) and is_pure(real := getattr(np.ndarray, name)):

@@ -22,8 +22,8 @@ from thalweg.compiler.interpreter.attributes import special_method
 from thalweg.compiler.interpreter.containers import length_of
 from thalweg.compiler.interpreter.control.loops import Stream
 from thalweg.compiler.interpreter.control.run import Run
+from thalweg.compiler.interpreter.pandas.copies import FrameCopy
 from thalweg.compiler.interpreter.pandas.frames import SymbolicFrame
-from thalweg.compiler.interpreter.pandas.tables import FrameCopy
 from thalweg.compiler.interpreter.values.objects import Dict, Frame, Growing, List, OneOf, OrNone
 from thalweg.compiler.interpreter.values.packed import frozen
 from thalweg.compiler.ir.nodes import Node

@@ -24,8 +24,8 @@ from thalweg.compiler.errors import CompileError
 from thalweg.compiler.interpreter.control.run import Run
 from thalweg.compiler.interpreter.effects import script
 from thalweg.compiler.interpreter.effects.script import Build, Memo
+from thalweg.compiler.interpreter.pandas.copies import FrameCopy
 from thalweg.compiler.interpreter.pandas.frames import SymbolicFrame
-from thalweg.compiler.interpreter.pandas.tables import FrameCopy
 from thalweg.compiler.interpreter.values.objects import (
     VARYING_TEXT,
     Attributes,

@@ -18,6 +18,7 @@ from thalweg.compiler.interpreter.pandas.frames import SymbolicFrame
 from thalweg.compiler.interpreter.values.objects import Proxy
 
 MAX_GROUPED = 10**5  # Groups times rows, past which pandas is quicker.
+MAX_LOOPED_GROUPS = 200  # A loop over them is unrolled.
 MOVING = ("drop", "head", "reindex", "rename", "reset_index", "set_axis", "sort_index", "tail", "transpose")
 
 
@@ -115,10 +116,22 @@ class Smoothing(Proxy):
 
 
 class Groups(Proxy):
-    """`groupby`, by keys that are data. `column` gives the values to combine, by a column's name."""
+    """`groupby`, by keys that are data. `column` gives values by name, and `part` a table of some rows."""
 
-    def __init__(self, real: Any, column: Callable[[str | None], Any], name: str | None = None) -> None:
-        self.cls, self._real, self._column, self._name = type(real), real, column, name
+    def __init__(
+        self,
+        real: Any,
+        column: Callable[[str | None], Any],
+        name: str | None = None,
+        part: Callable[[np.ndarray], object] | None = None,
+    ) -> None:
+        self.cls, self._real, self._column, self._name, self._part = type(real), real, column, name, part
+
+    def items(self) -> Any:
+        if self._part is None or self._real.ngroups > MAX_LOOPED_GROUPS:
+            return self.refuse()
+        codes = self._real.ngroup().to_numpy()
+        return tuple((key, self._part(np.flatnonzero(codes == k))) for k, (key, _) in enumerate(self._real))
 
     def passed_to(self, function: Any, *args: Any, **options: Any) -> Any:
         is_name = function is operator.getitem or (function is getattr and not hasattr(self.cls, args[1]))

@@ -15,8 +15,9 @@ from thalweg.compiler.arrays.trace import MISSING
 from thalweg.compiler.arrays.values import Array, Selection
 from thalweg.compiler.errors import CompileError, FinalError
 from thalweg.compiler.interpreter.boundary import plain
-from thalweg.compiler.interpreter.control.run import Run, current_run
+from thalweg.compiler.interpreter.control.run import Run
 from thalweg.compiler.interpreter.pandas import frames
+from thalweg.compiler.interpreter.pandas.copies import FrameCopy
 from thalweg.compiler.interpreter.pandas.frames import SymbolicFrame, is_frame
 from thalweg.compiler.interpreter.pandas.rearranging import (
     MOVING,
@@ -27,8 +28,7 @@ from thalweg.compiler.interpreter.pandas.rearranging import (
     fixed,
     rearranged,
 )
-from thalweg.compiler.interpreter.values.assigned_columns import new_column, read_column
-from thalweg.compiler.interpreter.values.objects import Dict, List, Method, Overlay
+from thalweg.compiler.interpreter.values.objects import Dict, Method
 from thalweg.compiler.interpreter.values.outside import SharedTable
 
 INDEXERS = ("iloc", "iat", "loc", "at")
@@ -97,6 +97,8 @@ def _cell_key(indexer: Indexer, key: Any) -> tuple[Any, str] | None:
 def _indexed_by_column(run: Run, indexer: Indexer, key: object) -> object:
     table = indexer.table
     if (cell := _cell_key(indexer, key)) is None:
+        if isinstance(table, FrameCopy) and table.picks_rows(key):
+            return table.rows(run, lambda data: getattr(data, indexer.name)[fixed(run, key)])
         part = table.whole(run) if isinstance(table, FrameCopy) else table.refuse()
     else:
         key, name = cell
@@ -187,48 +189,6 @@ def assign_under_mask(run: Run, series: Series, key: object, value: object) -> N
     series.values[mask] = value
 
 
-class FrameCopy(Overlay):
-    """The cost's own copy of a DataFrame. Its slots are the columns that have been assigned."""
-
-    def whole(self, run: Run, names: Any = None) -> Any:
-        """Some columns, or all, for any use but that of one: a real table, unless one has been assigned."""
-        if not (self.slots.keys() if names is None else self.slots.keys() & {*names}):
-            return self.original if names is None else run.call(operator.getitem, self.original, names)
-        names = list(dict.fromkeys([*self.original.columns, *self.slots])) if names is None else names
-        columns = [run.call(np.asarray, self.column(run, name)) for name in names]
-        if {column.dtype for column in columns} != {np.dtype(float)}:
-            raise CompileError(
-                "uses the whole of a DataFrame that it has changed, and that is not all floats"
-            )
-        return SymbolicFrame(
-            run.call(np.column_stack, columns), self.original.index, sys.modules["pandas"].Index(names)
-        )
-
-    def column(self, run: Run, name: object) -> Any:
-        if isinstance(name, (List, list)) and all(type(label) is str for label in plain(name)):
-            return self.whole(run, plain(name))
-        if not isinstance(name, str):
-            return run.call(operator.getitem, self.whole(run), name)
-        if name not in self.slots:
-            return run.call(operator.getitem, self.original, name)
-        return read_column(run.read(self, name))
-
-    @property
-    def index(self) -> Any:
-        return self.original.index
-
-    def assigned(self, name: str) -> object:
-        return current_run().read(self, name) if name in self.slots else MISSING
-
-    def assign(self, run: Run, name: Any, value: Any) -> None:
-        labels = self.original.index
-        if not isinstance(name, str) or (is_series(value) and not value.index.equals(labels)):
-            raise CompileError(_UNSUPPORTED)
-        column = new_column(run.call(np.full, len(labels), value) if is_scalar(value) else value, labels)
-        self.about_to_change()
-        self.set(name, column)
-
-
 OWN_TABLES = (FrameCopy, SharedTable)  # The tables in which the cost sets columns.
 
 
@@ -243,36 +203,8 @@ def new_series(run: Run, data: Any, index: Any = None, name: object = None) -> S
     return Series(values, labels)
 
 
-def new_table(run: Run, data: object) -> FrameCopy:
-    """`pandas.DataFrame`, of a dict of columns."""
-    pandas, columns = sys.modules["pandas"], data.get() if isinstance(data, Dict) else None
-    if not columns:
-        raise CompileError("makes a DataFrame that varies from other than a dict, which can't be compiled")
-    labels = [column.index for column in columns.values() if is_series(column)]
-    rows = labels[0] if labels else pandas.RangeIndex(run.call(len, next(iter(columns.values()))))
-    table = FrameCopy(pandas.DataFrame(index=rows))
-    for name, column in columns.items():
-        table.assign(run, name, column)
-    return table
-
-
 def attribute_of(run: Run, table: Any, name: str) -> object:
-    if not isinstance(table, FrameCopy):
-        return Method(table, name)
-    if name in table.slots and not hasattr(type(table.original), name):
-        return table.column(run, name)
-    if name == "groupby" and table.slots:
-        return Method(table, name)
-    is_column = name in table.original.columns and not hasattr(type(table.original), name)
-    return run.call(getattr, table.original if is_column or name == "index" else table.whole(run), name)
-
-
-def grouped(run: Run, table: FrameCopy, by: Any, *, sort: bool = True) -> Groups:
-    by = fixed(run, by)
-    keys = [table.column(run, name) for name in ([by] if isinstance(by, str) else by)]
-    named = [key.rename(name) for key, name in zip(fixed(run, keys), np.atleast_1d(by).tolist(), strict=True)]
-    real = table.original.groupby(named[0] if len(named) == 1 else named, sort=sort)
-    return Groups(real, lambda name: table.column(run, name))
+    return table.attribute(run, name) if isinstance(table, FrameCopy) else Method(table, name)
 
 
 def attribute_of_frame(run: Run, frame: SymbolicFrame, name: str) -> Any:
@@ -287,6 +219,12 @@ def attribute_of_frame(run: Run, frame: SymbolicFrame, name: str) -> Any:
     if name == "T" or (name in frame.columns and not hasattr(sys.modules["pandas"].DataFrame, name)):
         return rearranged(run, frame, operator.attrgetter(name))
     return Method(frame, name)
+
+
+def call_copy_method(run: Run, table: FrameCopy, name: str, *args: Any, **options: Any) -> Any:
+    if name in ("apply", "assign"):
+        return _call_interpreted(run, table, name, *args, **options)
+    return table.call_method(run, name, *args, **options)
 
 
 def call_frame_method(run: Run, frame: SymbolicFrame, name: str, *args: Any, **options: Any) -> Any:
@@ -363,7 +301,7 @@ def _call_interpreted(run: Run, table: Any, name: str, *args: object, **options:
     if name == "dot":
         return run.call(operator.matmul, table, *args, **options)
     if name == "assign":
-        own = FrameCopy(table)
+        own = table.copy(run) if isinstance(table, FrameCopy) else FrameCopy(table)
         for column, value in options.items():
             own.assign(run, column, run.call(value, own) if run.call(callable, value) else value)
         return own

@@ -20,8 +20,8 @@ from thalweg.compiler.errors import CompileError, FinalError
 from thalweg.compiler.interpreter.boundary import Concretion
 from thalweg.compiler.interpreter.containers import key_of
 from thalweg.compiler.interpreter.control.run import current_run
+from thalweg.compiler.interpreter.pandas.copies import FrameCopy
 from thalweg.compiler.interpreter.pandas.frames import is_frame
-from thalweg.compiler.interpreter.pandas.tables import FrameCopy
 from thalweg.compiler.interpreter.values.objects import Proxy
 from thalweg.compiler.purity.functions import name_of
 

@@ -31,7 +31,7 @@ from thalweg.compiler.interpreter.containers import (
 )
 from thalweg.compiler.interpreter.control.loops import Stream
 from thalweg.compiler.interpreter.control.run import Run
-from thalweg.compiler.interpreter.pandas import tables
+from thalweg.compiler.interpreter.pandas import copies, tables
 from thalweg.compiler.interpreter.pandas.frames import SymbolicFrame, is_frame
 from thalweg.compiler.interpreter.pandas.rearranging import fixed, rearranged
 from thalweg.compiler.interpreter.values.objects import (
@@ -76,7 +76,7 @@ def _getattr(run: Run, owner: Any, name: str, default: Any = MISSING) -> Any:
 def _getitem(run: Run, container: Any, key: Any) -> Any:
     if method := special_method(run, container, "__getitem__"):
         return run.call(method, key)
-    if isinstance(container, tables.FrameCopy):
+    if isinstance(container, copies.FrameCopy):
         return container.column(run, key)
     if isinstance(container, SymbolicFrame) and container.columns is not None:
         return rearranged(run, container, operator.itemgetter(fixed(run, key)))
@@ -111,7 +111,7 @@ def _getitem(run: Run, container: Any, key: Any) -> Any:
 def _setitem(run: Run, container: Any, key: Any, value: Any) -> Any:
     if method := special_method(run, container, "__setitem__"):
         return run.call(method, key, value)
-    if isinstance(container, tables.FrameCopy):
+    if isinstance(container, copies.FrameCopy):
         return container.assign(run, key, value)
     if isinstance(container, tables.Indexer):
         return tables.assign_indexed(run, container, key, value)
@@ -138,7 +138,7 @@ def _len(run: Run, value: Any) -> Any:
         return run.call(method)
     if isinstance(value, (*SEQUENCES, *MAPPINGS)):
         return index_value(length_of(state_of(value)))
-    if isinstance(value, tables.FrameCopy):
+    if isinstance(value, copies.FrameCopy):
         return len(value.original)
     if isinstance(value, SymbolicFrame):
         return _len(run, value.values)
@@ -162,7 +162,7 @@ def _types_of(value: Any) -> list[type]:
         return [python if value.flavour == "python" else value.dtype.type]
     if isinstance(value, Record):
         return [type(value.choices[0])]
-    if isinstance(value, (Series, SymbolicFrame, tables.FrameCopy, OneShot, Stream, Closure, Bound, Method)):
+    if isinstance(value, (Series, SymbolicFrame, copies.FrameCopy, OneShot, Stream, Closure, Bound, Method)):
         raise CompileError(
             "asks for the type of a function, an iterator or a pandas column, which can't be compiled"
         )
