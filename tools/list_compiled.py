@@ -30,7 +30,7 @@ NUMPY = ["numpy", "numpy.linalg", "numpy.fft", "numpy.lib.stride_tricks", "numpy
 SCIPY = [
     package.replace("spatial", "spatial.distance")
     for package in dict.fromkeys(rules.MODULES.values())
-    if package.startswith("scipy")
+    if package.startswith("scipy") and package != "scipy.sparse"  # Only its methods compile.
 ]
 LIMITS = {
     "Scalar operations outside rolled loops, as built": limits.MAX_NODES,

@@ -72,3 +72,16 @@ def test_a_table_from_outside_is_left_as_python_leaves_it():
     found = thalweg.minimize(lambda p: np.sum((store(days, *p) - measured) ** 2), [1, 0.5], compile=True)
     np.testing.assert_allclose(found.x, [2, 0.6], rtol=1e-6)
     np.testing.assert_allclose(days["store"], measured, rtol=1e-2)
+
+
+def test_a_change_to_the_table_is_seen():
+    days = DAYS.copy()
+
+    def cost(p):
+        table = days.copy()
+        table["miss"] = (p[0] - table.rain) ** 2
+        return table[table.site == "a"].miss.sum()
+
+    for site in ("b", "a"):
+        days.loc[6, "site"] = site
+        assert thalweg.compile(cost, [0.0])([1.0]) == pytest.approx(cost([1.0]))

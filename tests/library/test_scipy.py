@@ -1,7 +1,7 @@
 """SciPy's functions of arrays, against SciPy."""
 
 import numpy as np
-from scipy import fft, integrate, interpolate, linalg, ndimage, optimize, signal, special, stats
+from scipy import fft, integrate, interpolate, linalg, ndimage, optimize, signal, sparse, special, stats
 from scipy.spatial import distance
 from scipy.spatial.transform import Rotation
 
@@ -24,6 +24,7 @@ TABLE = interpolate.RegularGridInterpolator(
 )
 SURFACE = interpolate.RectBivariateSpline(KNOTS, UNEVEN, HEIGHTS, kx=2)
 PLANT = signal.lti([2], [1, 3, 2])
+BANDS = sparse.csr_matrix(np.triu(TALL))
 TURN = Rotation.from_rotvec([0.3, -1, 2])
 
 SPECIAL = [
@@ -108,6 +109,14 @@ GRIDS = [
         SURFACE.ev(*x[2:], 1, 2),
     ),
 ]
+IMAGES = [
+    lambda x: (ndimage.shift(HEIGHTS, x[:2]), ndimage.shift(wave(x), x[0], order=1, mode="nearest")),
+    lambda x: ndimage.map_coordinates(grid(x, 4, 5), [T * x[0], T - x[1]], order=1, cval=2.0),
+    lambda x: (ndimage.gaussian_filter(grid(x, 4, 6), (1.2, 0)), ndimage.gaussian_filter(grid(x, 5, 3), 0.7)),
+    lambda x: [signal.convolve2d(grid(x, 5, 6), x.reshape(2, 2), mode) for mode in ("full", "same", "valid")],
+    lambda x: signal.fftconvolve(grid(x, 3, 4), HEIGHTS, mode="same"),
+    lambda x: (BANDS @ x[:3], wave(x) @ BANDS, BANDS.T.dot(wave(x))),
+]
 SYSTEMS = [
     lambda x: (signal.step((x[:2], [x[2], 1, x[3]]), T=T), signal.lti([1], [x[0], 1]).impulse(T=T)),
     lambda x: signal.lsim(signal.TransferFunction(x[:2], x[2:]), np.sin(T), T + 1, [x[0]]),
@@ -134,3 +143,4 @@ test_signals = table(SIGNALS)
 test_grids = table(GRIDS)
 test_systems = table(SYSTEMS)
 test_rotations = table(ROTATIONS)
+test_images = table(IMAGES)

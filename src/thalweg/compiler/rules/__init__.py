@@ -28,6 +28,7 @@ MODULES = {
     "data.random": "numpy",
     "scipy.special": "scipy.special",
     "scipy.linalg": "scipy.linalg",
+    "matrices.sparse": "scipy.sparse",
     "scipy.stats": "scipy.stats",
     "scipy.samples": "scipy.stats",
     "scipy.integrate": "scipy.integrate",

@@ -155,7 +155,7 @@ class FrameCopy(Overlay):
         return run.call(map, row, range(len(data)), run.call(data.iterrows))
 
 
-class _Row(Proxy):
+class _TableRow(Proxy):
     def __init__(self, data: object, varying: dict[str, Any]) -> None:
         self.cls, self._data, self._varying = sys.modules["pandas"].Series, data, varying
 
@@ -169,11 +169,13 @@ class _Row(Proxy):
 
 
 @rule(mutates=True)
-def _labelled_row(varying: dict[str, Array], has_objects: bool, position: Any, pair: Any) -> tuple[Any, _Row]:
+def _labelled_row(
+    varying: dict[str, Array], has_objects: bool, position: Any, pair: Any
+) -> tuple[Any, _TableRow]:
     cells = {name: values[position] for name, values in varying.items()}
     if has_objects:
         cells = {name: current_run().call(Method(cell, "item")) for name, cell in cells.items()}
-    return pair[0], _Row(pair[1], cells)
+    return pair[0], _TableRow(pair[1], cells)
 
 
 def new_table(run: Run, data: Any, index: Any = None, columns: Any = None) -> FrameCopy:

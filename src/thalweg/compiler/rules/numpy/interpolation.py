@@ -1,6 +1,10 @@
 """Searching a sorted array, and linear interpolation."""
 
-from collections.abc import Callable
+import functools
+import itertools
+import math
+import operator
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,6 +22,8 @@ from thalweg.compiler.rules.arguments import fixed, inexact, operand, real_array
 from thalweg.compiler.rules.formulas import cases, floor, maximum, minimum, real
 
 MAX_COUNTED = 8  # Among so few knots, comparing with each beats bisection, whose loads are scattered.
+
+Taps = list[tuple[Any, Any]]  # Along one axis, the indices of the entries that count, with their weights.
 
 
 def _count_before(knots: Source, is_before: Callable[[Node], Node]) -> Node:
@@ -102,6 +108,17 @@ def looked_up(table: Any, k: Any) -> Any:
         return table[fixed(k, "data")]
     source = stored(as_array(table)).source()
     return eagerly(map_elements(lambda i: source.pull((i,)), k, dtype=table.dtype))
+
+
+def tensor_sum(table: Any, axes: Sequence[Taps]) -> Any:
+    """The weighted sum of a table's entries, over every combination of the axes' taps."""
+    flat, strides = as_array(table).ravel(), [math.prod(table.shape[k + 1 :]) for k in range(table.ndim)]
+
+    def term(taps: Sequence[tuple[Any, Any]]) -> Any:
+        place = sum(index * stride for (index, _), stride in zip(taps, strides, strict=True))
+        return functools.reduce(operator.mul, [weight for _, weight in taps], looked_up(flat, place))
+
+    return functools.reduce(operator.add, map(term, itertools.product(*axes)))
 
 
 def _on_segment(x: Node, x0: Node, y0: Element, x1: Node, y1: Element, slope: Element) -> Element:

@@ -4,7 +4,7 @@ import functools
 import operator
 from typing import Any
 
-from thalweg.compiler.arrays.building import NUMBERS, is_numpys, scalar
+from thalweg.compiler.arrays.building import NUMBERS, is_known, is_numpys, scalar
 from thalweg.compiler.arrays.elements import is_finite, is_nan
 from thalweg.compiler.arrays.labels import is_series
 from thalweg.compiler.arrays.operations.operators import UFUNCS
@@ -32,6 +32,10 @@ def _operate(function: Any, run: Run, *operands: Any) -> Any:
         return run.call(method, operands[0])
     if len(operands) == 1:
         return NotImplemented
+    if function is operator.matmul:
+        for method, (matrix, other) in (("__matmul__", operands), ("__rmatmul__", operands[::-1])):
+            if type(matrix).__module__.startswith("scipy.sparse._") and not is_known(other):
+                return run.call(getattr(matrix, method), other)
     has_label = any(isinstance(side, (str, type(None))) for side in operands)
     if function is operator.mod and isinstance(operands[0], str) and isinstance(operands[1], Scalar):
         run.call(function, operands[0], operands[1].dtype.type(0))  # Whether it raises depends on the type.

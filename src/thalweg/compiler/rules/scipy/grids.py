@@ -1,10 +1,8 @@
 """Rules for interpolation on a grid in several variables."""
 
 import functools
-import itertools
 import math
 import operator
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,23 +12,10 @@ from thalweg.compiler.arrays.building import as_array
 from thalweg.compiler.arrays.helpers import defer_if, raise_if
 from thalweg.compiler.arrays.rules import Operand, Value, rule
 from thalweg.compiler.rules.arguments import fixed, inexact, real_array, require
-from thalweg.compiler.rules.numpy.interpolation import interval_of, looked_up
+from thalweg.compiler.rules.numpy.interpolation import Taps, interval_of, looked_up, tensor_sum
 from thalweg.compiler.rules.stand_ins import stand_in
 
 MAX_AXES = 6  # Each doubles the work.
-
-Taps = list[tuple[Any, Any]]  # Along one axis, the indices of the entries that count, with their weights.
-
-
-def tensor_sum(table: Any, axes: Sequence[Taps]) -> Any:
-    """The weighted sum of a table's entries, over every combination of the axes' taps."""
-    flat, strides = as_array(table).ravel(), [math.prod(table.shape[k + 1 :]) for k in range(table.ndim)]
-
-    def term(taps: Sequence[tuple[Any, Any]]) -> Any:
-        place = sum(index * stride for (index, _), stride in zip(taps, strides, strict=True))
-        return functools.reduce(operator.mul, [weight for _, weight in taps], looked_up(flat, place))
-
-    return functools.reduce(operator.add, map(term, itertools.product(*axes)))
 
 
 def _linear_taps(knots: Any, x: Any, method: str) -> Taps:

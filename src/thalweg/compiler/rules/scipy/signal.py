@@ -23,6 +23,8 @@ DIRECT_TAPS_PER_STAGE = 12  # Empirical: what one stage of three transforms cost
 
 def convolve(in1: Any, in2: Any, mode: str = "full", method: str = "auto") -> Any:
     """Only rounding depends on the method, so the quicker one is taken."""
+    if np.ndim(in1) == np.ndim(in2) == 2:
+        return _convolve_images(as_array(in1), as_array(in2), mode, method)
     a, v = convolution.vectors(in1, in2)
     require("f" in (a.kind, v.kind) or "c" in (a.kind, v.kind), "convolves integers")
     defer_unless_finite(a, v)
@@ -31,7 +33,19 @@ def convolve(in1: Any, in2: Any, mode: str = "full", method: str = "auto") -> An
     return algorithm(a, v, *convolution.window(mode, len(a), len(v), len(a)))
 
 
+def _convolve_images(a: Array, v: Array, mode: str, method: str = "auto") -> Value:
+    """With rows padded to the full width, it is a convolution of vectors."""
+    width = a.shape[1] + v.shape[1] - 1
+    rows = [np.pad(image, [(0, 0), (0, width - image.shape[1])]).ravel() for image in (a, v)]
+    full = convolve(rows[0], rows[1][: len(rows[1]) - a.shape[1] + 1], "full", method)
+    require(mode != "valid" or (len(a) - len(v)) * (a.shape[1] - v.shape[1]) >= 0, "has no valid convolution")
+    windows = [convolution.window(mode, m, n, m) for m, n in zip(a.shape, v.shape, strict=True)]
+    full = full[: (len(a) + len(v) - 1) * width].reshape(-1, width)
+    return full[tuple(slice(start, start + count) for start, count in windows)].copy()
+
+
 rule(signal.convolve)(convolve)
+rule(signal.convolve2d)(lambda in1, in2, mode="full": _convolve_images(as_array(in1), as_array(in2), mode))
 rule(signal.fftconvolve, signal.oaconvolve)(lambda in1, in2, mode="full": convolve(in1, in2, mode))
 rule(signal.correlate)(
     lambda in1, in2, *args, **options: convolve(
