@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import stats
 
 import thalweg
 from tests.fitting.support import errors
@@ -20,3 +21,15 @@ def test_kinks_do_not_pass_for_curvature(size):
     batch = thalweg.maximum_likelihood(laplace, [0, 9], bounds=bounds, batch=(samples,), seed=1)
     found = np.vstack([errors(single), np.transpose(list(batch.stderr.values()))])
     assert_allclose(found, 5 / size**0.5, rtol=0.5)
+
+
+def test_a_variance_of_zero_leaves_the_other_errors():
+    groups = np.random.default_rng(0).normal(size=(8, 5))
+    groups -= 0.9 * groups.mean(axis=1, keepdims=True)
+
+    def cost(p):
+        return -stats.multivariate_normal.logpdf(groups, np.zeros(5), p[0] * np.eye(5) + p[1]).sum()
+
+    fit = thalweg.maximum_likelihood(cost, [1, 1], bounds=[(0.1, 9), (0, 9)], method="local", compile=False)
+    assert fit.x[1] == 0
+    assert_allclose(errors(fit), [np.mean(groups**2) * (2 / groups.size) ** 0.5, np.inf], rtol=1e-3)

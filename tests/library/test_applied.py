@@ -11,7 +11,6 @@ from thalweg import CompileError
 BEYOND_THE_RULES = {
     "series_methods": "of a pandas column",
     "t_copula": "t.ppf",
-    "registration": "from_rotvec",
     "blur_width": "a filter's sigma",
     "stable_poles": "numpy.roots",
     "flood_frequency": "gamma.ppf",

@@ -14,6 +14,7 @@ from thalweg.problem.options import RunOptions
 # The least singular value of a Jacobian with unit columns, and the least eigenvalue of a Hessian with a unit
 # diagonal, that differences can tell from 0. Empirical.
 JACOBIAN_RESOLUTION, HESSIAN_RESOLUTION = 1e-8, 1e-6
+CLEARLY_CONCAVE = 1e-3  # For such an eigenvalue.
 LEAST_SHARE = 1e-4  # Of a flat direction, that makes a parameter undetermined.
 COST_RISE = 1e-4  # Of a negative log-likelihood over one step, which is then a hundredth of an error bar.
 # How nearly half a step must give a quarter of the rise: for a smooth cost, and across many kinks. Empirical.
@@ -82,10 +83,16 @@ def measure(
         curvatures, axes, is_flat = roots**2, tangents @ axes.T, roots < JACOBIAN_RESOLUTION
     else:
         curvatures, axes = np.linalg.eigh(tangents.T @ (matrix / sizes / sizes[:, None]) @ tangents)
+        is_held = ((x == lower) | (x == upper))[free]
+        if is_held.any() and (curvatures < -CLEARLY_CONCAVE).any():
+            # Only a bound holds the answer there, as with a variance of zero. The rest are still determined.
+            undetermined[free] = is_held
+            tangents = _null_space(np.vstack([normals / sizes, np.eye(len(free))[is_held]]))
+            curvatures, axes = np.linalg.eigh(tangents.T @ (matrix / sizes / sizes[:, None]) @ tangents)
         axes, is_flat = tangents @ axes, curvatures < HESSIAN_RESOLUTION
     factor = axes[:, ~is_flat] / np.sqrt(curvatures[~is_flat]) / sizes[:, None]
     inverse[np.ix_(free, free)] = factor @ factor.T
-    undetermined[free] = np.linalg.norm(axes[:, is_flat], axis=1) > LEAST_SHARE
+    undetermined[free] |= np.linalg.norm(axes[:, is_flat], axis=1) > LEAST_SHARE
     return inverse, undetermined
 
 
@@ -139,7 +146,7 @@ def measure_likelihoods(
 ) -> tuple[np.ndarray, np.ndarray]:
     """`measure` for all problems of a batch at once, from differences of a compiled cost's exact gradient.
 
-    The inverse is NaN where there is no answer, or the gradient near it isn't finite or isn't smooth.
+    The inverse is NaN where there is no answer, or the cost near it isn't smooth and convex.
     """
     size, has_answer = answers.shape[1], np.isfinite(answers).all(axis=1)
     x = np.where(has_answer[:, None], answers, problem.filled_starts())
@@ -164,6 +171,7 @@ def measure_likelihoods(
         scaled = np.where(is_pair, (hessians + hessians.swapaxes(1, 2)) / 2 * scales, np.eye(size))
         has_answer &= np.isfinite(scaled).all(axis=(1, 2))
         curvatures, axes = np.linalg.eigh(np.where(has_answer[:, None, None], scaled, np.eye(size)))
+        has_answer &= curvatures[:, 0] > -CLEARLY_CONCAVE
         is_flat = curvatures[:, None] < HESSIAN_RESOLUTION
         inverses = np.where(is_flat, 0, axes / curvatures[:, None]) @ axes.swapaxes(1, 2)
         inverses = np.where(is_pair, inverses * scales, 0)
