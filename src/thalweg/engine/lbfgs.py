@@ -85,7 +85,7 @@ def lbfgs_settings(
         "scalars": RecordArray("wide", (c_enum("LbfgsRow")["LBFGS_ROWS"], capacity)),
         "gram": RecordArray("wide", (2 * blocked, capacity, capacity)),
         "products": RecordArray(
-            "wide", (blocked * -(-size // c_enum("LbfgsBlock")["LBFGS_BLOCK"]), capacity, 4)
+            "wide", (-(-size // c_enum("LbfgsBlock")["LBFGS_BLOCK"]), capacity if blocked else 1, 4)
         ),
         "matrix": RecordArray("real", (size * dense, size)),
         "spare": RecordArray("real", (size if dense or metric == "GIVEN_MATRIX" else 0,)),

@@ -59,20 +59,6 @@ DEVICE_FN wide vector_dot(Team team, GLOBAL const real *a, GLOBAL const real *b,
     return sum;
 }
 
-// Likewise, where the next step waits for the sum: four parts shorten the chain of additions.
-DEVICE_FN wide vector_short_dot(Team team, GLOBAL const real *a, GLOBAL const real *b, whole count) {
-    if (VECTOR_PARTS == 1 || count < 4 || count >= 2 * VECTOR_PARTS) return vector_dot(team, a, b, count);
-    wide parts[4], rest = 0;
-    VECTOR_KEEP_LOOP
-    for (int k = 0; k < 4; k++) parts[k] = (wide)a[k] * b[k];
-    for (whole i = 4; i + 4 <= count; i += 4) {
-        VECTOR_KEEP_LOOP
-        for (int k = 0; k < 4; k++) parts[k] += (wide)a[i + k] * b[i + k];
-    }
-    for (whole i = count & ~(whole)3; i < count; i++) rest += (wide)a[i] * b[i];
-    return ((parts[0] + parts[2]) + (parts[1] + parts[3])) + rest;
-}
-
 DEVICE_FN wide vector_largest(Team team, GLOBAL const real *a, whole count) {
     VECTOR_MAX(largest, team, i, count, fabs(a[i]));
     return largest;

@@ -2,6 +2,7 @@
 #ifndef THALWEG_LOCAL_LBFGS_DESCENT_H
 #define THALWEG_LOCAL_LBFGS_DESCENT_H
 
+#include "passes.h"
 #include "second_order.h"
 
 // A variable that rounding leaves just short of its bound is put on it.
@@ -77,17 +78,26 @@ DEVICE_FN bool lbfgs_bent_decrease(Lbfgs run) {
     return change <= search->c1 * predicted || -predicted <= search->noise;
 }
 
+DEVICE_FN void lbfgs_trial_slope_block(const void *context, whole block) {
+    LBFGS_OPEN_BLOCK;
+    GLOBAL const real *point = lbfgs_s(run, pass->age) + first, *g = lbfgs_y(run, pass->age) + first;
+    Lbfgs part = run;
+    lbfgs_narrow(&part, first, count);
+    if (!run.box.bounded) {
+        lbfgs_leave(run, block, vector_dot(run.team, g, part.d, count), 0);
+        return;
+    }
+    VECTOR_SUM(slope, run.team, i, count,
+               lbfgs_is_active(part, i, point[i], g[i])
+                   ? 0
+                   : (wide)g[i] * (vector_room(part.box, i, point[i], part.d[i]) > 0 ? part.d[i] : 0));
+    lbfgs_leave(run, block, slope, 0);
+}
+
 // The slope along the path at the trial point; infinite if a variable that is free to move has no finite slope.
 DEVICE_FN wide lbfgs_trial_slope(Lbfgs run) {
-    GLOBAL const real *point = lbfgs_s(run, -1), *g = lbfgs_y(run, -1);
-    wide slope;
-    if (run.box.bounded) {
-        LBFGS_SUM(moving, i, lbfgs_is_active(run, i, point[i], g[i]) ? 0 :
-                  (wide)g[i] * (vector_room(run.box, i, point[i], run.d[i]) > 0 ? run.d[i] : 0));
-        slope = moving;
-    } else {
-        slope = vector_dot(run.team, g, run.d, run.size);
-    }
+    LBFGS_PASS(lbfgs_trial_slope_block, -1, 0);
+    const wide slope = lbfgs_total(run, 0);
     return isfinite(slope) ? slope : INFINITY;
 }
 
@@ -156,23 +166,21 @@ DEVICE_FN void lbfgs_trial_gradient(Lbfgs run) {
     }
 }
 
+// Moves x and g to the trial, whose slot becomes s and y. Leaves s . y and the leverage.
 DEVICE_FN void lbfgs_move_block(const void *context, whole block) {
     LBFGS_OPEN_BLOCK;
     GLOBAL real *restrict s = lbfgs_s(run, pass->age) + first, *restrict y = lbfgs_y(run, pass->age) + first;
-    GLOBAL real *restrict x = run.x + first, *restrict g = run.g + first;
+    Lbfgs part = run;
+    lbfgs_narrow(&part, first, count);
     EACH(i, count) {
-        const real point = s[i], gradient = y[i], change = gradient - g[i];
-        s[i] = point - x[i];
+        const real point = s[i], gradient = y[i], change = gradient - part.g[i];
+        s[i] = point - part.x[i];
         y[i] = fabs(change) <= REAL_MAX ? change : 0;
-        x[i] = point;
-        g[i] = gradient;
+        part.x[i] = point;
+        part.g[i] = gradient;
     }
-}
-
-// Moves x and g to the trial, whose slot becomes s and y. Returns s . y.
-DEVICE_FN wide lbfgs_move(Lbfgs run) {
-    LBFGS_PASS(lbfgs_move_block, -1, 0);
-    return vector_dot(run.team, lbfgs_s(run, -1), lbfgs_y(run, -1), run.size);
+    const wide curvature = vector_dot(run.team, s, y, count);
+    lbfgs_leave(run, block, curvature, lbfgs_leverage(part));
 }
 
 // s . y is the mean curvature over the step. The cubic that also fits the change in cost gives that at its end, which
@@ -194,7 +202,9 @@ DEVICE_FN wide lbfgs_curvature_at_end(Lbfgs run, wide curvature, wide change) {
 DEVICE_FN void lbfgs_accept(Lbfgs run) {
     LbfgsState *state = run.state;
     LbfgsTest *test = &state->test;
-    const wide curvature = lbfgs_move(run), gained = -state->search.best.change, old_cost = state->cost;
+    LBFGS_PASS(lbfgs_move_block, -1, 0);
+    const wide curvature = lbfgs_total(run, 0), leverage = lbfgs_total(run, 1);
+    const wide gained = -state->search.best.change, old_cost = state->cost;
     state->cost = state->trial_cost;
     state->iterations++;
     state->failures = 0;
@@ -204,7 +214,7 @@ DEVICE_FN void lbfgs_accept(Lbfgs run) {
     state->central_here = !run.settings->gradient && state->differences.kind == DIFFERENCES_CENTRAL;
     test->travel += state->moved;
     if (test->travel > 0.1) lbfgs_age_noise(state);
-    lbfgs_update_leverage(run);
+    lbfgs_set_leverage(run, leverage);
 
     // Close to a complete second-order test its pairs are better than any that so short a step could give.
     const bool close = test->travel <= 100 * LBFGS_FIRST_TEST && state->search.step == 1;

@@ -29,21 +29,31 @@ DEVICE_FN wide lbfgs_unscaled_length(Lbfgs run) {
     return MIN(sqrt(extent) / 2, 1) * unit;
 }
 
-DEVICE_FN void lbfgs_measure_direction(Lbfgs run, wide slope) {
+DEVICE_FN wide lbfgs_slope(Lbfgs run) {
+    if (!run.box.bounded) return vector_dot(run.team, run.g, run.d, run.size);
+    LBFGS_SUM(slope, i, run.d[i] != 0 ? (wide)run.g[i] * run.d[i] : 0);  // A blocked entry of g may be infinite.
+    return slope;
+}
+
+DEVICE_FN void lbfgs_measure_block(const void *context, whole block) {
+    LBFGS_OPEN_BLOCK;
+    Lbfgs part = run;
+    lbfgs_narrow(&part, first, count);
+    const wide slope = lbfgs_slope(part);
+    lbfgs_leave(run, block, slope, lbfgs_length(part, part.d));
+}
+
+DEVICE_FN void lbfgs_measure_direction(Lbfgs run) {
     LbfgsState *state = run.state;
-    state->gain = -slope / 2;
-    state->stride = state->length = lbfgs_length(run, run.d);
+    LBFGS_PASS(lbfgs_measure_block, 0, 0);
+    state->search.slope = lbfgs_total(run, 0);
+    state->gain = -state->search.slope / 2;
+    state->stride = state->length = lbfgs_highest(run, 1);
     if (!state->test.current) return;
     LBFGS_MAX(length, i, (fabs(run.d[i]) - 2 * REAL_EPSILON * fabs(run.x[i])) / lbfgs_scale(run, i));
     LBFGS_MAX(share, i, fabs(run.d[i]) / lbfgs_probe_span(run, i));
     state->length = length;
     state->share = share;
-}
-
-DEVICE_FN wide lbfgs_slope(Lbfgs run) {
-    if (!run.box.bounded) return vector_dot(run.team, run.g, run.d, run.size);
-    LBFGS_SUM(slope, i, run.d[i] != 0 ? (wide)run.g[i] * run.d[i] : 0);  // A blocked entry of g may be infinite.
-    return slope;
 }
 
 // Sets d, and its measures and slope in the state. Returns whether curvature, and not a guess, set its scale.
@@ -64,8 +74,7 @@ DEVICE_FN bool lbfgs_find_direction(Lbfgs run) {
         const wide length = lbfgs_unscaled_length(run);
         EACH(i, run.size) run.d[i] = length > 0 && run.d[i] != 0 ? (real)(run.d[i] * length) : 0;
     }
-    state->search.slope = lbfgs_slope(run);
-    lbfgs_measure_direction(run, state->search.slope);
+    lbfgs_measure_direction(run);
     if (scaled && settings->max_blocking > 0) lbfgs_hold_blocking_bounds(run, pairs);
     return scaled;
 }

@@ -6,7 +6,7 @@
 #ifndef THALWEG_LOCAL_LBFGS_GRAM_H
 #define THALWEG_LOCAL_LBFGS_GRAM_H
 
-#include "state.h"
+#include "passes.h"
 
 #define LBFGS_GRAM_PARTS (VECTOR_PARTS > 1 ? 4 : 1)
 

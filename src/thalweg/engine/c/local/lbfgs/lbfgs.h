@@ -4,6 +4,7 @@
 //   descent.h       the line search, on wolfe.h
 //   second_order.h  the evidence for convergence; negative_curvature.h adds a look for saddles
 //   memory.h        the model of the inverse Hessian; gram.h has it for long vectors
+//   passes.h        how threads share long vectors
 //   noise.h         the noise estimate, and the steps for differences.h
 #ifndef THALWEG_LOCAL_LBFGS_LBFGS_H
 #define THALWEG_LOCAL_LBFGS_LBFGS_H

@@ -4,6 +4,7 @@
 #ifndef THALWEG_LOCAL_LBFGS_MEMORY_H
 #define THALWEG_LOCAL_LBFGS_MEMORY_H
 
+#include "../../linalg/running.h"
 #include "state.h"
 
 // The diagonal of LBFGS_SCALED: one over the curvature where differences have measured it, up to a factor.
@@ -56,44 +57,58 @@ DEVICE_FN wide lbfgs_gamma(Lbfgs run, GLOBAL const real *y, GLOBAL const real *m
 
 DEVICE_FN void lbfgs_downhill(Lbfgs run) { EACH(i, run.size) run.d[i] = (real)lbfgs_free(run, i, -run.g[i]); }
 
-// The first loop of Nocedal and Wright's algorithm 7.4. It leaves in d the part of d that the newest `pairs`
-// don't explain. Returns the age of the newest pair that is convex over the free variables, or -1.
-DEVICE_FN whole lbfgs_first_loop(Lbfgs run, whole pairs) {
-    GLOBAL real *restrict d = run.d;
+RUNNING_FN whole lbfgs_first_loop_in(Lbfgs run, whole pairs, int fours) {
+    RunningVector d;
+    running_open(&d, run.d, run.weights, run.size, fours);
+    GLOBAL const real *all_s = LBFGS_ARRAY(real, run.settings->s), *all_y = LBFGS_ARRAY(real, run.settings->y);
+    GLOBAL wide *scalars = lbfgs_row(run, 0);
+    const whole capacity = run.settings->capacity;
+    const bool is_masked = run.state->active_set > 0;
     whole newest = -1;
-    for (whole age = 0; age < pairs; age++) {
-        GLOBAL const real *s = lbfgs_s(run, age), *y = lbfgs_y(run, age);
-        const whole slot = lbfgs_slot(run, age);
-        wide curvature = lbfgs_row(run, LBFGS_CURVATURE)[slot];
-        if (run.state->active_set > 0) {
+    for (whole age = 0, slot = run.state->newest; age < pairs; age++, slot = (slot > 0 ? slot : capacity) - 1) {
+        GLOBAL const real *s = all_s + slot * run.size, *y = all_y + slot * run.size;
+        wide curvature = scalars[LBFGS_CURVATURE * capacity + slot];
+        if (is_masked) {
             LBFGS_SUM(part, i, lbfgs_free(run, i, (wide)s[i] * y[i]));
             curvature = part > FORWARD_STEP * curvature && part > REAL_TINY ? part : 0;
         }
-        const wide along = vector_short_dot(run.team, s, d, run.size);
+        const wide along = running_dot(run.team, &d, s);
         const wide alpha = curvature > 0 ? along * (1 / curvature) : 0;  // The division needn't wait for the sum.
         if (LEADER) {
-            lbfgs_row(run, LBFGS_FREE_CURVATURE)[slot] = curvature;
-            lbfgs_row(run, LBFGS_ALPHA)[slot] = alpha;
+            scalars[LBFGS_FREE_CURVATURE * capacity + slot] = curvature;
+            scalars[LBFGS_ALPHA * capacity + slot] = alpha;
         }
         if (curvature > 0 && newest < 0) newest = age;
-        EACH(i, run.size) d[i] -= (real)lbfgs_free(run, i, alpha * y[i]);
+        running_add(&d, -alpha, y);
     }
+    running_close(&d);
     SYNC();
     return newest;
 }
 
+// The first loop of Nocedal and Wright's algorithm 7.4. It leaves in d the part of d that the newest `pairs`
+// don't explain. Returns the age of the newest pair that is convex over the free variables, or -1.
+DEVICE_FN whole lbfgs_first_loop(Lbfgs run, whole pairs) {
+    return RUNNING_CALL(run.size, lbfgs_first_loop_in, run, pairs);
+}
+
+RUNNING_FN void lbfgs_second_loop_in(Lbfgs run, whole pairs, bool with_alphas, int fours) {
+    RunningVector d;
+    running_open(&d, run.d, run.weights, run.size, fours);
+    GLOBAL const real *all_s = LBFGS_ARRAY(real, run.settings->s), *all_y = LBFGS_ARRAY(real, run.settings->y);
+    GLOBAL const wide *curvatures = lbfgs_row(run, LBFGS_FREE_CURVATURE), *alphas = lbfgs_row(run, LBFGS_ALPHA);
+    const whole capacity = run.settings->capacity;
+    for (whole k = 0, slot = lbfgs_slot(run, pairs - 1); k < pairs; k++, slot = slot + 1 < capacity ? slot + 1 : 0) {
+        const wide curvature = curvatures[slot], alpha = with_alphas ? alphas[slot] : 0;
+        const wide along = running_dot(run.team, &d, all_y + slot * run.size);
+        running_add(&d, curvature > 0 ? alpha - along * (1 / curvature) : 0, all_s + slot * run.size);
+    }
+    running_close(&d);
+}
+
 // The second loop. Without the alphas it just makes d conjugate to the pairs.
 DEVICE_FN void lbfgs_second_loop(Lbfgs run, whole pairs, bool with_alphas) {
-    GLOBAL real *restrict d = run.d;
-    for (whole age = pairs - 1; age >= 0; age--) {
-        GLOBAL const real *s = lbfgs_s(run, age);
-        const whole slot = lbfgs_slot(run, age);
-        const wide curvature = lbfgs_row(run, LBFGS_FREE_CURVATURE)[slot];
-        const wide along = vector_short_dot(run.team, lbfgs_y(run, age), d, run.size);
-        const wide alpha = with_alphas ? lbfgs_row(run, LBFGS_ALPHA)[slot] : 0;
-        const wide factor = curvature > 0 ? alpha - along * (1 / curvature) : 0;
-        EACH(i, run.size) d[i] += (real)lbfgs_free(run, i, factor * s[i]);
-    }
+    RUNNING_CALL(run.size, lbfgs_second_loop_in, run, pairs, with_alphas);
 }
 
 // d = weights * d, scaled to have the length 1 without overflow on the way.

@@ -28,11 +28,21 @@ DEVICE_FN void lbfgs_update_noise(Lbfgs run) {
     }
 }
 
-DEVICE_FN void lbfgs_update_leverage(Lbfgs run) {
+DEVICE_FN wide lbfgs_leverage(Lbfgs run) {
+    if (!run.box.bounded) {  // Apart, so that it is vectorised.
+        LBFGS_SUM(open, i, fabs((wide)run.g[i] * run.x[i]));
+        return open;
+    }
     LBFGS_SUM(leverage, i, lbfgs_is_active(run, i, run.x[i], run.g[i]) ? 0 : fabs((wide)run.g[i] * run.x[i]));
+    return leverage;
+}
+
+DEVICE_FN void lbfgs_set_leverage(Lbfgs run, wide leverage) {
     run.state->noise.leverage = MIN(leverage, REAL_MAX);
     lbfgs_update_noise(run);
 }
+
+DEVICE_FN void lbfgs_update_leverage(Lbfgs run) { lbfgs_set_leverage(run, lbfgs_leverage(run)); }
 
 // What was learnt at a second-order test says little far away, unless the cost is random.
 DEVICE_FN void lbfgs_age_noise(LbfgsState *state) {

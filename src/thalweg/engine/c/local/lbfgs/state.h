@@ -2,7 +2,6 @@
 #ifndef THALWEG_LOCAL_LBFGS_STATE_H
 #define THALWEG_LOCAL_LBFGS_STATE_H
 
-#include "../../core/spread.h"
 #include "../../differences/differences.h"
 #include "../local.h"
 #include "../wolfe.h"
@@ -80,7 +79,7 @@ typedef struct {
     offset y;            // real[capacity][size]: changes in g. The next slot holds the trial's gradient.
     offset scalars;      // wide[LBFGS_ROWS][capacity]
     offset gram;         // wide[2][capacity][capacity], if blocked.
-    offset products;     // wide[blocks][capacity][4], if blocked: each block's part of four sums.
+    offset products;     // wide[blocks][capacity if blocked, else 1][4]: each block's part of some sums.
     offset matrix;       // real[size][size], if dense.
     offset spare;        // real[size], if there is any matrix.
     whole max_blocking;  // The most blocking bounds that one step holds. See blocking.h.
@@ -237,34 +236,6 @@ typedef struct {
 #define LBFGS_TABLE(at) ((GLOBAL const real *)(run.team.tables + (at)))
 #define LBFGS_SUM(result, i, term) VECTOR_SUM(result, run.team, i, run.size, term)
 #define LBFGS_MAX(result, i, term) VECTOR_MAX(result, run.team, i, run.size, term)
-
-typedef enum {
-    LBFGS_BLOCK = 2048,
-} LbfgsBlock;
-
-// A pass over long vectors goes block by block. The blocks don't depend on the threads, so nor does any sum.
-typedef struct {
-    Lbfgs run;
-    whole age;
-    wide factor;
-} LbfgsPass;
-
-DEVICE_FN whole lbfgs_block_length(Lbfgs run) { return VECTOR_PARTS > 1 ? LBFGS_BLOCK : run.size; }
-DEVICE_FN whole lbfgs_blocks(Lbfgs run) { return (run.size - 1) / lbfgs_block_length(run) + 1; }
-
-// Begins a function of (const void *context, whole block). It declares pass, run, first and count.
-#define LBFGS_OPEN_BLOCK                                   \
-    const LbfgsPass *pass = (const LbfgsPass *)context;    \
-    const Lbfgs run = pass->run;                           \
-    const whole first = block * lbfgs_block_length(run);   \
-    const whole count = MIN(lbfgs_block_length(run), run.size - first)
-
-#define LBFGS_PASS(function, age, factor)                                          \
-    do {                                                                           \
-        const LbfgsPass pass = {run, age, factor};                                 \
-        if (run.size <= LBFGS_BLOCK) function(&pass, 0);                           \
-        else SPREAD(function, &pass, lbfgs_blocks(run), run.settings->threads);    \
-    } while (0)
 
 // The slot of the pair of this age. Age 0 is the newest, and -1 the trial.
 DEVICE_FN whole lbfgs_slot(Lbfgs run, whole age) {

@@ -45,6 +45,7 @@ DEVICE_FN NewtonFit newton_fit(Newton run) {
 
 // How many times longer the stencil could be. It keeps to half of the room, so that the sum of two fits too.
 DEVICE_FN wide newton_headroom(Newton run) {
+    if (!run.box.bounded) return INFINITY;
     GLOBAL const wide *line = newton_row(run, NEWTON_LINE);
     const bool both = !run.state->stencil.one_sided;
     NEWTON_MAX(share, a,

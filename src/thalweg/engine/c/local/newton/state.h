@@ -228,7 +228,7 @@ DEVICE_FN bool newton_is_inside(Newton run, whole a) {
 
 DEVICE_FN wide newton_scale(Newton run, whole a) {
     const wide size = MAX(fabs(newton_x(run, a)), run.least_scales[newton_variable(run, a)]);
-    return MIN(size, newton_room(run, a, 1) + newton_room(run, a, -1));
+    return !run.box.bounded ? size : MIN(size, newton_room(run, a, 1) + newton_room(run, a, -1));
 }
 
 DEVICE_FN wide newton_first_length(Newton run, whole a) {
@@ -299,7 +299,8 @@ DEVICE_FN void newton_place(Newton run, whole q, GLOBAL real *point) {
         const whole i = newton_variable(run, a);
         const wide move = t * (line[a] + (is_trial ? t * newton_row(run, NEWTON_BEND)[a] : 0)) + u * across[a];
         // A variable that rounding leaves just short of its bound is put on it.
-        const bool arrives = move != 0 && fabs(move) >= newton_room(run, a, move) * (1 - 4 * REAL_EPSILON);
+        const bool arrives =
+            run.box.bounded && move != 0 && fabs(move) >= newton_room(run, a, move) * (1 - 4 * REAL_EPSILON);
         point[i] = vector_inside(run.box, i, arrives ? move * INFINITY : run.x[i] + move);
     }
 }
