@@ -88,6 +88,15 @@ def test_a_variable_that_matters_nowhere_is_named(compile):
     assert_allclose(result.hess_inv.todense(), [[0.5, 0], [0, np.inf]], rtol=1e-4)
 
 
+def test_a_narrow_flat_beside_a_steep_side_is_no_plateau():
+    def cost(x):
+        return np.sum(np.where(x > 1, 1e4, 1) * np.maximum(abs(x - 1) - 3e-5, 0) ** 2) + 1
+
+    for start in np.random.default_rng(0).uniform(-3, 3, (20, 2)):
+        result = thalweg.minimize(cost, start, compile=False)
+        assert result.undetermined == () and result.fun < 1 + 1e-9
+
+
 @both_ways
 @pytest.mark.parametrize("options", [{}, {"method": "bfgs"}, {"gtol": 1e-5}, {"history": 1}], ids=str)
 @pytest.mark.parametrize("start", [[1, 1], [-1.2, 1]])

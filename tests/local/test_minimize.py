@@ -161,7 +161,7 @@ def test_solves_as_many_as_scipy_with_no_false_success(suite, exact):
     assert ours.false_successes == 0
     assert lbfgs_quality.geometric_mean(ours.to_reach) <= 1.25
     # The proof takes a gradient for each variable, where SciPy may end in a corner of the box after three.
-    assert lbfgs_quality.geometric_mean(ours.in_all) <= (2.4 if exact else 1.6)
+    assert lbfgs_quality.geometric_mean(ours.in_all) <= (2 if exact else 1.5)
 
 
 @METHODS
@@ -295,3 +295,21 @@ def test_long_vectors_give_one_result_on_any_number_of_threads():
 
     one, three = solve(1), solve(3)
     assert one.fun < curvatures.sum() / 100 and np.array_equal(one.x, three.x)
+
+
+@pytest.mark.parametrize("size", range(3, 19))
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+def test_short_vectors_take_the_steps_of_long_ones(size, dtype):
+    """Fixed variables make a vector too long for the registers, and change nothing else."""
+    curvatures, start = np.geomspace(1, 30, size), np.linspace(1, 1.5, size)
+
+    def iterate(padding):
+        def cost(x):
+            gradient = np.r_[curvatures * x[:size], np.zeros(padding)]
+            return x @ gradient / 2, gradient
+
+        bounds = [(-9, 9), (start[1], start[1])] + [(-9, 9)] * (size - 2) + [(0, 0)] * padding
+        options = {"jac": True, "bounds": bounds, "max_iterations": 4, "dtype": dtype}
+        return thalweg.minimize(cost, np.r_[start, np.zeros(padding)], **options).x[:size]
+
+    assert_allclose(iterate(0), iterate(20), atol=1000 * np.finfo(dtype).eps)

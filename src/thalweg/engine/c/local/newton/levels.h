@@ -79,7 +79,7 @@ DEVICE_FN void newton_end_scan(Newton run) {
     if (LEADER && (scan->rims == 0 || (is_axis && is_short))) {
         NEWTON_ARRAY(whole, shapes)[state->direction] = scan->rims == 0 ? NEWTON_IGNORED : NEWTON_STAIR;
     }
-    const bool may_curve = is_axis && scan->rims == 2 && scan->nearest_rim > 1;
+    const bool may_curve = is_axis && !is_short && scan->rims == 2 && scan->nearest_rim > 1;
     if (may_curve && !state->rough && state->rescans <= state->direction) {
         const NewtonStencil blank = {0};
         state->stencil = blank;
