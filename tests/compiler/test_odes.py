@@ -224,13 +224,14 @@ def test_a_blow_up_that_the_cost_tests_for_stays_compiled(method):
     assert_as_in_python(cost, [[0.1], [0.3], [0.7], [-1.0]], rtol=1e-4)
 
 
-def test_a_blow_up_that_the_cost_ignores_raises_as_in_python():
+def test_a_blow_up_that_the_cost_ignores_has_no_value():
     def cost(p):
         return np.sum((solve_ivp(explosion, (0, 6), [1.0], t_eval=T, args=(p,)).y[0] - T) ** 2)
 
     assert values_of(cost, [[0.1], [0.3]])[1].tolist() == [False, True]
-    with pytest.raises(ValueError, match="broadcast"):
-        thalweg.search(cost, [(0, 1)], seed=0, compile=True)
+    assert (
+        thalweg.search(cost, [(0, 1)], seed=0, compile=True).x[0] < 1 / 6
+    )  # From there on, it blows up within the span.
 
 
 def test_an_exception_in_the_rates_reaches_the_costs_handler():
@@ -257,7 +258,10 @@ def clipping(y, t, p):
         (lambda p: odeint(clipping, [1.0], T, (p,)), [[0.1], [1.0]]),
         (lambda p: solve_ivp(explosion, (0, p[0]), [0.0], t_eval=T, args=(p,)).y, [[7.0], [5.0]]),
         (lambda p: solve_ivp(lambda t, y: np.sqrt(p * y), (0, 1), [1.0]).y[:, -1], [[1.0], [-1.0]]),
-        (lambda p: solve_ivp(lambda t, y: -p * (y - np.cos(t)), (0, 1), [1.0]).y[:, -1], [[1.0], [1e13]]),
+        (
+            lambda p: solve_ivp(lambda t, y: -p * (y - np.cos(t)), (0, 1), [1.0], "RK23").y[:, -1],
+            [[1.0], [1e13]],
+        ),
     ],
     ids=[
         "odeint blows up",

@@ -13,3 +13,10 @@ MAX_APPENDING_TRIPS = 4096  # The same, for a loop that appends to a list, which
 MAX_OPEN_WORK = 2**30
 # Operations for one point in loops of a fixed length. Ctrl-C waits for a point: up to about a minute.
 MAX_FIXED_WORK = 2**35
+# An integration is given up if, at its pace over a window of steps, it needs more than this; unless that
+# pace has grown so much since the window before. No transient at any usual tolerance lasts two windows.
+MAX_ODE_STEPS = 10**6
+MAX_STIFF_STEPS = 50_000  # For an explicit method whose steps are limited by stability.
+MIN_FOLLOWED_STEPS = 1000  # Only after so many of SciPy's own may RK45 give way to an implicit method.
+PROGRESS_WINDOW = 4096
+MAX_PROGRESS_GROWTH = 2.0

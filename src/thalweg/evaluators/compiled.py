@@ -1,7 +1,7 @@
 """A cost as compiled programs, and the checks that hold them to what Python gives."""
 
 import math
-from functools import partial
+from functools import cached_property, partial
 from itertools import groupby
 from time import monotonic
 from typing import Any
@@ -15,6 +15,11 @@ from thalweg.compiler.program import Program, build_program
 from thalweg.engine.host import ASK_CONSTRAINTS, ASK_COST, Block
 from thalweg.engine.kinds import KINDS
 from thalweg.evaluators.cost import Cost
+from thalweg.evaluators.integration_limit import (
+    MAX_DEFERRED_STEPS,
+    IntegrationLimit,
+    tolerance_of_long_integrations,
+)
 from thalweg.evaluators.native import NativeCode, Programs
 from thalweg.evaluators.python import PythonEvaluator
 from thalweg.evaluators.region import FeasibleRegion
@@ -85,6 +90,10 @@ class Scales:
     constraints = 0.0
     has_edges = False  # Whether an answer lay on a jump, with Python on its other side.
 
+    @cached_property
+    def deferred_limit(self) -> IntegrationLimit:
+        return IntegrationLimit(MAX_DEFERRED_STEPS, shrinks=True)
+
 
 class CompiledEvaluator:
     """Evaluates with machine code where there is some, and with Python elsewhere."""
@@ -97,6 +106,11 @@ class CompiledEvaluator:
         self._vetted: set[int] = set()
         self._scales, self._sample_size = scales, TRIED_POINTS if programs.tolerance else CHECKED_POINTS
         self._constraints_single = self.has_flagged = False
+
+    @property
+    def tolerance(self) -> float:
+        """How far beyond rounding compiled code may differ from the calls that Python has had."""
+        return max(self.code.programs.tolerance, tolerance_of_long_integrations())
 
     def evaluate(self, block: Block, deadline: float) -> None:
         if self.code.programs.serving(block.kind)[0] is None:
@@ -128,7 +142,12 @@ class CompiledEvaluator:
         """Likewise for the first answers of a device, which are in the block."""
         sample = block.rows(0, self._sample_size).without_derivatives(self.cost.example.size)
         if block.kind not in (vetted := self.code.programs.cost.vetted) or block.kind == ASK_CONSTRAINTS:
-            self._vet_sample(sample)
+            with IntegrationLimit.optional() as limit:
+                try:
+                    self._vet_sample(sample)
+                except Mismatch:
+                    if not limit.stops:  # Else the comparison at the answer must do.
+                        raise
             vetted.add(block.kind)
         # Other programs are first used later, and perhaps near a minimum of zero.
         if block.kind == sample.kind or block.gradients is not None:
@@ -177,7 +196,7 @@ class CompiledEvaluator:
                 f"at x = {point}, Python raised {error!r} and the compiled {what} did not"
             ) from error
         reference, scale = values[0] if kind == ASK_COST else values, getattr(self._scales, what)
-        tolerance = self.code.programs.tolerance
+        tolerance = self.tolerance
         if agrees(compiled, reference, point.dtype, scale, tolerance):
             return point, values
         python = self.region.of_problem(problem).surroundings(kind, problem)
@@ -197,7 +216,8 @@ class CompiledEvaluator:
             rows = [row for _, row in run]
             part = block.rows(rows[0], rows[-1] + 1)
             try:
-                answer(part, deadline)
+                with self._scales.deferred_limit:
+                    answer(part, deadline)
             finally:
                 block.answered = rows[0] + part.answered
             if monotonic() >= deadline:

@@ -14,6 +14,7 @@ from thalweg.engine.host import ASK_CONSTRAINTS, ASK_COST, ASK_GRAM, ASK_JACOBIA
 from thalweg.engine.kinds import triangle
 from thalweg.evaluators.cost import Cost
 from thalweg.evaluators.gram import ForwardDifferences, Residuals, packed_gram, unpack
+from thalweg.evaluators.integration_limit import no_value_after
 
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 _FLOAT32_TINY = float(np.finfo(np.float32).tiny)
@@ -138,7 +139,10 @@ class PythonEvaluator:
         fun, args = self.cost.fun, self.cost.arguments(block.problem)
         points, values = block.points, block.values
         for row in range(len(points)):
-            value = fun(points[row].copy(), *args)
+            try:
+                value = fun(points[row].copy(), *args)
+            except Exception as error:
+                value = no_value_after(error)
             values[row] = value if isinstance(value, float) else one_real(value)
             block.answered = row + 1
             if monotonic() >= deadline:
@@ -150,7 +154,10 @@ class PythonEvaluator:
         if cost.residuals is not None:
             self.last = problem, point.tobytes(), self._residuals(problem, point)
             return _sum_of_squares(self.last[2])
-        value = cost.fun(cost.argument(point), *cost.arguments(problem))
+        try:
+            value = cost.fun(cost.argument(point), *cost.arguments(problem))
+        except Exception as error:
+            value = no_value_after(error)
         return float(value) if isinstance(value, float) else one_real(value)
 
     def _cost(self, point: np.ndarray, problem: int, cell: np.ndarray, gradient: np.ndarray | None) -> None:
@@ -195,7 +202,10 @@ class PythonEvaluator:
 
     def _residuals(self, problem: int, point: np.ndarray) -> np.ndarray:
         assert self.cost.residuals is not None
-        given = self.cost.residuals(self.cost.argument(point), *self.cost.arguments(problem))
+        try:
+            given = self.cost.residuals(self.cost.argument(point), *self.cost.arguments(problem))
+        except Exception as error:
+            given = no_value_after(error)
         if (array := _real_array(given)) is None:
             raise TypeError(f"The residuals must be real numbers, but were {_describe(given)}.")
         # A copy, as the function may fill the same array at each call.

@@ -90,8 +90,9 @@ class ReplayingEvaluator(CompiledEvaluator):
         return self._numbers(problem, point[None], self._is_single)[0, :1]
 
     def _check(self, problem: int, point: np.ndarray, compiled: float) -> None:
-        values, scales, tolerance = np.empty(1), self._scales, self.code.programs.tolerance
+        values, scales = np.empty(1), self._scales
         self.python.evaluate(Block(ASK_COST, problem, point[None], values, None), math.inf)
+        tolerance = self.tolerance
         if not agrees(compiled, values[0], point.dtype, scales.cost, tolerance):
             # The two round alike, so compiled code can show how much.
             around = self.region.of_problem(problem).surroundings(ASK_COST, problem)

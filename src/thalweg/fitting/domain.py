@@ -1,11 +1,13 @@
 """A search goes to points that the user never chose, where their function may have no value."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
+from thalweg.evaluators.integration_limit import MAX_PYTHON_STEPS, EndlessIntegration, IntegrationLimit
 from thalweg.fitting.problem import FitProblem, VectorFunction
 
 NO_VALUE = (ArithmeticError, ValueError)  # As from math.log(-1), a singular matrix or an interpolation.
@@ -43,18 +45,30 @@ def _or_nan(residuals: VectorFunction) -> VectorFunction:
 def check_callable(problem: FitProblem) -> None:
     """Raise the function's own error if it comes at every point that is tried, as that is a fault in it."""
     errors = []
-    for point in _trials(problem):
+    for point in _trials(problem.filled_starts()[0], *problem.box(0)):
         try:
-            problem.cost(point, *problem.arguments(0))
+            with IntegrationLimit.optional(), suppress(EndlessIntegration):
+                problem.cost(point, *problem.arguments(0))
             return
         except NO_VALUE as error:
             errors.append(error)
     raise errors[0]
 
 
-def _trials(problem: FitProblem) -> Iterator[np.ndarray]:
-    yield problem.filled_starts()[0].copy()
-    generator, (lower, upper) = np.random.default_rng(0), problem.box(0)
+def quick_point(
+    function: Callable[[np.ndarray], object], start: np.ndarray, lower: np.ndarray, upper: np.ndarray
+) -> tuple[np.ndarray, object]:
+    """The start and the function's value there; or another point, if an integration would take long."""
+    for point in _trials(start, lower, upper):
+        with IntegrationLimit.optional(), suppress(EndlessIntegration):
+            return point, function(point)
+    with IntegrationLimit(MAX_PYTHON_STEPS):
+        return start, function(start)
+
+
+def _trials(start: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> Iterator[np.ndarray]:
+    yield start.copy()
+    generator = np.random.default_rng(0)
     for _ in range(TRIALS):
         shares, signs = generator.random(len(lower)), generator.choice([1, 1, -1], len(lower))
         anywhere = np.clip(signs * 10 ** (DECADES * (2 * shares - 1)), lower, upper)

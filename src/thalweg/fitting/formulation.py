@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from thalweg.fitting.constraints import by_name
+from thalweg.fitting.domain import quick_point
 from thalweg.fitting.inputs.data import (
     Data,
     columns_of,
@@ -111,9 +112,10 @@ def of_model(
     # Otherwise the shape is checked at the first evaluation, which spares a small fit one call.
     if not (is_whole and y.ndim == 1 and columns and columns[0].shape == shape):
         first = read_parameters(signature, "p0", p0, bounds, None, len(y) if y.ndim > 1 else 0)
-        point = filled(first.starts, first.lower, first.upper)[0]
+        start = filled(first.starts, first.lower, first.upper)[0]
         with np.errstate(all="ignore"):
-            shape = _model_shape(model(x, *point), y, columns)
+            point, curve = quick_point(lambda p: model(x, *p), start, first.lower[0], first.upper[0])
+            shape = _model_shape(curve, y, columns)
             if not is_whole:
                 x, missing = without_gaps(x, shape, omit, lambda other: model(other, *point))
     leading = y.shape[: y.ndim - len(shape)]

@@ -82,7 +82,7 @@ class Stepped:
                 count = minimum(integration.count + 1, ends.room)
                 self.selections["t"] = leading(ends.times.array(ends.room), count)
                 self.selections["y"] = leading(integration.rates.states(ends.values, ends.room), count)
-        trace.defer(integration.count >= len(self.selections[name].values))
+        trace.defer(integration.has_strayed | (integration.count >= len(self.selections[name].values)))
         return self.selections[name]
 
 
@@ -104,10 +104,10 @@ class Integrated(Option):
         """The solution as [time][state]."""
         integration, direction, trace = self.integration, self.integration.sizes.direction, current()
         trace.defer(integration.has_failed)
-        if not integration.problem.follows_scipy:  # Beyond the ends, an interpolant has no accuracy to share.
-            slack, is_past = END_SLACK * (integration.t - integration.problem.t0), integration.is_past
-            start, end = integration.problem.t0 - slack, integration.t + slack
-            trace.defer(anywhere(lambda t: is_past(start, t) | is_past(t, end), times))
+        # Beyond the ends, an interpolant of our own has no accuracy to share.
+        slack, is_past = END_SLACK * (integration.t - integration.problem.t0), integration.is_past
+        start, end = integration.problem.t0 - slack, integration.t + slack
+        trace.defer(integration.has_strayed & anywhere(lambda t: is_past(start, t) | is_past(t, end), times))
         if direction.op != "const" or (known := times.known()) is None or np.isnan(known).any():
             self._interpolants = self._interpolants or integration.observe(Interpolants)
             return self._interpolants.at(times)

@@ -49,6 +49,7 @@ TIGHTENING = 0.5  # Of the tolerances.
 SMALL_STATE = 3e-3  # Empirical. What atol lets through grows with a state that starts small.
 MIN_STEPS = 100  # Where the function branches on time, lest a long step cross a pulse unseen.
 MAX_BAND_PRODUCT = 3 * 10**7  # Of the states and the two bandwidths. Beyond this LAPACK is quicker.
+MAX_SWITCHING_STATES = 32  # For RK45.
 BLOW_UP = 1e4  # A state that has grown so much when the step vanishes would stop any method.
 
 
@@ -71,7 +72,10 @@ def _bound(flow: Control, function: object, args: Sequence[object]) -> Callable[
 
 def _scheme(method: str, rates: Function) -> Scheme:
     if method in EXPLICIT:
-        return Scheme(method, None)
+        # A search strays to points so stiff that SciPy's default would take minutes, so it has a way out.
+        may_switch = method == "RK45" and rates.size <= MAX_SWITCHING_STATES and rates.is_smooth
+        may_switch = may_switch and is_differentiable(rates.routine.kernel)
+        return Scheme(method, band_of(rates.routine, rates.size) if may_switch else None)
     band = band_of(rates.routine, rates.size)
     if rates.size * band.lower * band.upper <= MAX_BAND_PRODUCT and is_differentiable(rates.routine.kernel):
         return Scheme("RK45" if method == "LSODA" else None, band)
@@ -99,7 +103,7 @@ def _conclude(flow: Control, integration: Integration, method: str) -> None:
     """Leave to Python every failure that SciPy might not share."""
     problem, is_doubtful = integration.problem, integration.has_failed
     if problem.follows_scipy:
-        is_doubtful = flow.graph.false
+        is_doubtful &= integration.has_strayed
     elif method in ("Radau", "BDF") and flow.graph.dtype == np.float64:
         start = reader(problem.y0)
         before, after = totals(

@@ -11,6 +11,13 @@ from thalweg.compiler.arrays.trace import current
 from thalweg.compiler.interpreter.control.loops import HEAVY_WORK
 from thalweg.compiler.ir.graph import Region
 from thalweg.compiler.ir.nodes import Node
+from thalweg.compiler.limits import (
+    MAX_ODE_STEPS,
+    MAX_PROGRESS_GROWTH,
+    MAX_STIFF_STEPS,
+    MIN_FOLLOWED_STEPS,
+    PROGRESS_WINDOW,
+)
 from thalweg.compiler.rules.formulas import cases, maximum, real
 from thalweg.compiler.rules.ode.functions import TO_PYTHON
 from thalweg.compiler.rules.ode.jumps import end_with_jumps
@@ -57,6 +64,7 @@ class Integration:
     t: Node
     count: Node
     has_failed: Node
+    has_strayed: Node  # Whether any step was not SciPy's own.
     trouble: Node
 
     def __init__(self, problem: InitialValueProblem) -> None:
@@ -81,7 +89,8 @@ class Integration:
             t, length, trouble, running = map(
                 region.carry, (problem.t0, first_step, first_trouble, is_wanted)
             )
-            is_retry, failed, count = map(region.carry, (graph.false, graph.false, graph.constant(0)))
+            is_retry, failed, strayed = (region.carry(graph.false) for _ in range(3))
+            count = region.carry(graph.constant(0))
             count.current.low = count.result.low = 0
             count.current.high = count.result.high = MAX_ATTEMPTS
             method = _Method(region, problem)
@@ -93,20 +102,23 @@ class Integration:
             is_last = is_accepted & ~self.is_past(problem.t1, end)
             # A step that is NaN never gets too short, and SciPy would go on for ever.
             is_lost = is_trying & ~is_last & ~(abs(control(h)) >= problem.limits.shortest)
+            is_lost |= is_trying & ~is_last & _is_endless(region, problem, t.current, method.most_steps)
             step = self._step = TimeStep(t.current, h, is_accepted, count.current, end, is_last, is_lost)
             yield step
             graph.statements.append(self._within)
             at_end = end_with_jumps(self.stages, t.current, h, step.end, is_accepted)
             self.state.fill(0, lambda i: is_accepted.select(at_end(i), self.state[0, i]))
-            method.review(attempt.stiffness, is_accepted, control((problem.t1 - end) / h))
+            method.review(attempt.stiffness, is_accepted, count.current, control((problem.t1 - end) / h))
             t.next = is_accepted.select(step.end, t.current)
             length.next = abs(h) * sizes.factor(error, is_retry.current)
             is_retry.next, count.next = ~is_accepted, count.current + is_accepted
             failed.next = failed.current | (running.current & is_too_short)
+            strayed.next = strayed.current | (running.current & method.is_implicit)
             trouble.next = cases(~is_trying, trouble.current, step.gives_up, TO_PYTHON, new_trouble)
             running.next = is_trying & ~step.is_last & trouble.next.equals(0.0)
             region.stop_unless(running.next)
         self.t, self.count, self.has_failed = t.result, count.result, failed.result
+        self.has_strayed = strayed.result if problem.follows_scipy else graph.true
         self.trouble = running.result.select(TO_PYTHON, trouble.result)
 
     def observe(self, make: Callable[["Integration"], Observer]) -> Observer:
@@ -127,17 +139,32 @@ class Integration:
         return has_raised.select(math.inf, error), (raises.next > MAX_RAISES).select(TO_PYTHON, 0.0)
 
 
+def _is_endless(region: Region, problem: InitialValueProblem, t: Node, most_steps: Node) -> Node:
+    """Whether this attempt ends a window at whose pace too many more are needed."""
+    zero, t = control(real(0.0)), control(t)
+    attempts, mark, last_advance = map(region.carry, (zero, control(problem.t0), zero))
+    is_due, advance = attempts.current >= PROGRESS_WINDOW, abs(t - mark.current)
+    attempts.next, mark.next = is_due.select(0.0, attempts.current + 1.0), is_due.select(t, mark.current)
+    last_advance.next = is_due.select(advance, last_advance.current)
+    is_slow = advance * most_steps <= abs(control(problem.t1) - t) * PROGRESS_WINDOW
+    return is_due & is_slow & (advance <= MAX_PROGRESS_GROWTH * last_advance.current)
+
+
 class _Method:
     """Which method each point is using, and what follows from the stiffness of its steps."""
 
     def __init__(self, region: Region, problem: InitialValueProblem) -> None:
         self.scheme, graph = problem.scheme, region.graph
+        self._least_count = MIN_FOLLOWED_STEPS if problem.follows_scipy else 0
         self._choice = region.carry(graph.false)
         self._evidence, self._unstable = region.carry(real(0.0)), region.carry(real(0.0))
         is_fixed = not (self.scheme.explicit and self.scheme.band)
         self.is_implicit = graph.constant(not self.scheme.explicit) if is_fixed else self._choice.current
         is_loose = problem.rates.is_smooth and bool(max(problem.rtol.max(), problem.atol.max()) > LOOSE_ABOVE)
-        self.ends_move = ((self._unstable.current < CHAOTIC_STEPS) | bool(self.scheme.band)) & is_loose
+        is_spared = bool(self.scheme.band) and not problem.follows_scipy
+        self.ends_move = ((self._unstable.current < CHAOTIC_STEPS) | is_spared) & is_loose
+        is_held_back = (self._unstable.current > PROGRESS_WINDOW / 4) & (not self.scheme.band)
+        self.most_steps = is_held_back.select(real(float(MAX_STIFF_STEPS)), float(MAX_ODE_STEPS))
 
     def error(self, attempt: Attempt) -> Node:
         """Squared, against the tolerance."""
@@ -148,9 +175,9 @@ class _Method:
         both = fifth + 0.01 * third
         return control(both).equals(0.0).select(0.0, fifth * (fifth / both))
 
-    def review(self, stiffness: Node, is_accepted: Node, steps_left: Node) -> None:
+    def review(self, stiffness: Node, is_accepted: Node, count: Node, steps_left: Node) -> None:
         self._unstable.next += is_accepted & (stiffness > CHAOTIC_ABOVE)
-        is_stiff = (stiffness > STIFF_ABOVE) & (steps_left > MIN_STEPS_LEFT)
+        is_stiff = (stiffness > STIFF_ABOVE) & (steps_left > MIN_STEPS_LEFT) & (count >= self._least_count)
         is_misplaced = self.is_implicit.select(stiffness < MILD_BELOW, is_stiff)
         before = self._evidence.current
         evidence = is_accepted.select(maximum(before + is_misplaced.select(1.0, -0.5), 0.0), before)
