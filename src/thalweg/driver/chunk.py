@@ -15,6 +15,7 @@ from thalweg.evaluators.python import PythonEvaluator
 from thalweg.evaluators.region import FeasibleRegion
 from thalweg.evaluators.replaying import ReplayingEvaluator
 from thalweg.runners.cpu import CpuRunner
+from thalweg.runners.residuals import ResidualRunner
 from thalweg.runners.runner import Assist, Runner
 from thalweg.runners.stepping import EvaluatorRunner
 from thalweg.status import Status
@@ -58,6 +59,8 @@ class Chunk:
             self.runner = job.placement.runner(records, evaluator, assist)
         elif isinstance(evaluator, CompiledEvaluator) and evaluator.code.programs.serve_all(job.kinds):
             self.runner = CpuRunner(records, evaluator, pacing, assist)
+        elif job.solver.gram and cost.residuals and type(evaluator) is PythonEvaluator and not witnesses:
+            self.runner = ResidualRunner(records, evaluator)
         else:
             watched = witnesses.watching(evaluator, records, programs is None) if witnesses else evaluator
             self.runner = EvaluatorRunner(records, watched, assist)

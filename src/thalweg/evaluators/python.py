@@ -3,18 +3,22 @@
 import math
 import numbers
 import reprlib
-from collections.abc import Iterator
-from functools import partial
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
 from time import monotonic
 from typing import NamedTuple
 
 import numpy as np
 
 from thalweg.engine.host import ASK_CONSTRAINTS, ASK_COST, ASK_GRAM, ASK_JACOBIAN, Block
+from thalweg.engine.jacobian import UNAFFORDABLE, JacobianMemory, sum_of_squares
 from thalweg.engine.kinds import triangle
 from thalweg.evaluators.cost import Cost
-from thalweg.evaluators.gram import ForwardDifferences, Residuals, packed_gram, unpack
 from thalweg.evaluators.integration_limit import no_value_after
+
+# The residuals at each of some points, in order. It may give None meanwhile, which lets a deadline be seen.
+# With the flag set, a point at which the user's code raises has residuals of NaN.
+Residuals = Callable[[np.ndarray, bool], Iterator[np.ndarray | None]]
 
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 _FLOAT32_TINY = float(np.finfo(np.float32).tiny)
@@ -96,11 +100,6 @@ def _store(row: np.ndarray, values: np.ndarray) -> None:
             row[:] = values
 
 
-def _sum_of_squares(residuals: np.ndarray) -> float:
-    wide = residuals.astype(float, copy=False)
-    return float(np.vdot(wide, wide))  # Unlike @, it doesn't warn of an overflow.
-
-
 class PythonEvaluator:
     def __init__(self, cost: Cost) -> None:
         self.cost = cost
@@ -152,8 +151,8 @@ class PythonEvaluator:
         """For a cost that doesn't return its gradient too."""
         cost = self.cost
         if cost.residuals is not None:
-            self.last = problem, point.tobytes(), self._residuals(problem, point)
-            return _sum_of_squares(self.last[2])
+            self.last = problem, point.tobytes(), self.residuals(problem, point)
+            return sum_of_squares(self.last[2])
         try:
             value = cost.fun(cost.argument(point), *cost.arguments(problem))
         except Exception as error:
@@ -200,7 +199,7 @@ class PythonEvaluator:
         self.constraints_at(point, row[:count])
         _store(row[count:], jacobian(self.cost.argument(point)).ravel() if jacobian else np.array(math.nan))
 
-    def _residuals(self, problem: int, point: np.ndarray) -> np.ndarray:
+    def residuals(self, problem: int, point: np.ndarray) -> np.ndarray:
         assert self.cost.residuals is not None
         try:
             given = self.cost.residuals(self.cost.argument(point), *self.cost.arguments(problem))
@@ -215,7 +214,7 @@ class PythonEvaluator:
         for point in points:
             try:
                 with np.errstate(all="ignore" if forgiving else None):
-                    residuals = self._residuals(problem, point)
+                    residuals = self.residuals(problem, point)
             except Exception:
                 if not forgiving:
                     raise
@@ -249,8 +248,7 @@ class PythonEvaluator:
     ) -> Iterator[_Gram | None]:
         """None for as long as it is at work."""
         cost, size = self.cost, self.cost.example.size
-        x, preconditioner = inputs[:size], unpack(inputs[size:], size)
-        values, free = np.full(1 + triangle(size + 1), math.nan), np.flatnonzero(preconditioner.any(axis=1))
+        x, values = inputs[:size], np.full(1 + triangle(size + 1), math.nan, inputs.dtype)
         if cost.residuals is None:
             self._cost(x, problem, values, None)
             yield _Gram(values, 0)
@@ -264,24 +262,30 @@ class PythonEvaluator:
                     self.last = problem, x.tobytes(), found
                 yield None
         assert self.last is not None
-        residuals, calls = self.last[2], 0
-        values[0] = _sum_of_squares(residuals)
+        memory, squares = self._memory, sum_of_squares(self.last[2])
+        memory.centre_on(x, self.last[2])
+        _store(values[:1], np.array(squares))
         if cost.residual_jacobian is not None:
-            slopes = self._jacobian(problem, x, len(residuals)).T
-            slopes = slopes if len(free) == size else slopes[free]
-            values[1:] = packed_gram(slopes, preconditioner[free], residuals)
-        elif np.isfinite(residuals).all():
-            differences = ForwardDifferences(x, residuals, free, *cost.bounds_of(problem))
-            if not (yield from differences.run(residuals_at, allowance)):
-                yield _Gram(None, differences.calls)
+            memory.slopes.T[:] = self.jacobian(problem, x, len(self.last[2]))
+        elif math.isfinite(squares):
+            memory.lower[:], memory.upper[:] = cost.bounds_of(problem)
+            waiting = memory.begin(inputs, allowance)
+            while waiting > 0:
+                for moved in residuals_at(memory.points[2 : 2 + waiting].copy(), memory.state["round"] > 0):
+                    waiting = waiting if moved is None else memory.take(moved)
+                    yield None
+            if waiting == UNAFFORDABLE:
+                yield _Gram(None, int(memory.state["calls"]))
                 return
-            values[1:], calls = (
-                packed_gram(differences.slopes, preconditioner[free], residuals),
-                differences.calls,
-            )
-        yield _Gram(values, calls)
+        memory.write_gram(inputs, values)
+        yield _Gram(values, int(memory.state["calls"]))
 
-    def _jacobian(self, problem: int, x: np.ndarray, count: int) -> np.ndarray:
+    @cached_property
+    def _memory(self) -> JacobianMemory:
+        example = self.cost.example
+        return JacobianMemory(example.size, example.dtype, self.cost.residual_jacobian is not None)
+
+    def jacobian(self, problem: int, x: np.ndarray, count: int) -> np.ndarray:
         assert self.cost.residual_jacobian is not None
         given = self.cost.residual_jacobian(self.cost.argument(x), *self.cost.arguments(problem))
         if (array := _real_array(given)) is None:

@@ -7,6 +7,7 @@ from functools import partial, wraps
 from typing import Any
 
 import numpy as np
+from scipy.linalg import solve_triangular
 from scipy.optimize import OptimizeWarning
 
 from thalweg.api.fit import fit as thalwegs_fit
@@ -22,15 +23,19 @@ from thalweg.compat.scipy._calls import (
 from thalweg.compat.scipy._compiled import CompiledFunction, refusal
 from thalweg.compat.scipy._least_squares import (
     LIMITS,
+    OPEN,
     ROUGH,
+    Placed,
+    approach,
+    descend_at_once,
     evaluation_limit,
     only_for_scipy,
     placed,
-    read_box,
     read_start,
 )
 from thalweg.compat.scipy._scipys import leaves_derivatives, reason_for_python
-from thalweg.fitting.problem import filled
+from thalweg.compiler.ir.least_squares.gram import MAX_VARIABLES
+from thalweg.fitting.inputs.data import is_finite
 from thalweg.fitting.result import Fit
 from thalweg.problem.arguments import Function
 
@@ -55,11 +60,13 @@ def curve_fit(**given: Any) -> tuple[Any, ...]:
     if start is None or only_for_scipy(options, start[0].size) or (data := _data(given, start[0])) is None:
         return _by_scipy(given, None if start is None else start[0])
     f = given["f"]
+    residuals, first = _residuals(f, data.pop("curve"), data["x"], data["y"], data["sigma"])
+    start, first = approach(residuals, (), start, first, options)
     reason = why_not_compile(f) or refusal(_taking_an_array(f), start[0], (data["x"],))
-    is_plain = start[1] is None and not is_full and options.get("method", "lm") == "lm"
-    if reason and is_plain and (found := _by_minpack(f, start[0], options, **data)):
-        note("SciPy", reason)
-        return found
+    is_described = is_full or options.get("loss", "linear") != "linear"
+    if reason and (found := _at_once(residuals, start, first, options, data["absolute_sigma"])):
+        note("Thalweg", reason)
+        return _described(given, found[0], found[2], reason) if is_described else found[:2]
     fit = _fit(f, data | {"p0": start[0], "bounds": start[1]}, options, reason)
     if fit.status in LIMITS:
         raise RuntimeError(f"{NOT_FOUND}: Number of calls to function has reached maxfev = {fit.nfev}.")
@@ -67,12 +74,8 @@ def curve_fit(**given: Any) -> tuple[Any, ...]:
         return _by_scipy(given, start[0])
     if not fit.success:
         raise RuntimeError(f"{NOT_FOUND}: {fit.message}")
-    if is_full or options.get("loss", "linear") != "linear":
-        # From the answer SciPy stops at once, and describes it in its own terms.
-        outcome = _by_scipy(given | {"p0": fit.x}, fit.x, after=fit)
-        if is_full:
-            outcome[2]["nfev"] += fit.nfev
-        return outcome
+    if is_described:
+        return _described(given, fit.x, int(fit.nfev), fit.plan.reason)
     covariance = np.where(np.isnan(fit.covariance), np.inf, fit.covariance)
     if not np.isfinite(covariance).all():
         message = "Covariance of the parameters could not be estimated"
@@ -80,27 +83,38 @@ def curve_fit(**given: Any) -> tuple[Any, ...]:
     return fit.x, covariance
 
 
-def _by_minpack(
-    f: Function,
-    start: np.ndarray,
-    options: Given,
-    x: object,
-    y: np.ndarray,
-    sigma: np.ndarray | None,
-    absolute_sigma: bool,
-) -> tuple[np.ndarray, np.ndarray] | None:
-    """The quickest descent around a model that runs as Python. None unless it determines every parameter."""
-    settings = {name: options[name] for name in ("ftol", "xtol", "gtol", "maxfev") if name in options}
-    if (sigma is not None and sigma.ndim > 1) or options.keys() - settings.keys() - {"method"}:
-        return None
-    weights = 1.0 if sigma is None else 1 / sigma
-    p, covariance, info, *_ = ORIGINALS["leastsq"](
-        lambda p: weights * (f(x, *p) - y), start, full_output=True, **settings
-    )
+def _residuals(
+    f: Function, curve: np.ndarray, x: object, y: np.ndarray, sigma: np.ndarray | None
+) -> tuple[Function, np.ndarray]:
+    """The weighted residuals as a function of the parameters, and those of this curve."""
+    if sigma is None:
+        return lambda p: f(x, *p) - y, curve - y
+    if sigma.ndim < 2:
+        return lambda p: (f(x, *p) - y) / sigma, (curve - y) / sigma
+    whiten = partial(solve_triangular, np.linalg.cholesky(sigma), lower=True, check_finite=False)
+    return lambda p: whiten(f(x, *p) - y), whiten(curve - y)
+
+
+def _at_once(
+    residuals: Function, start: Placed, first: np.ndarray, options: Given, is_absolute: bool
+) -> tuple[np.ndarray, np.ndarray, int] | None:
+    """The parameters, covariance and calls of a model that runs as Python. None unless all are determined."""
+    p, calls, covariance, table = descend_at_once(residuals, None, (), start, first, options)
     if covariance is None:
         return None
-    covariance *= 1 if absolute_sigma else info["fvec"] @ info["fvec"] / (y.size - p.size)
-    return (p, covariance) if (covariance.diagonal() <= (PLATEAU_ERROR * p) ** 2).all() else None
+    if not is_absolute:
+        r = residuals(p) if table is None else table[0]
+        covariance *= r @ r / (r.size - p.size)
+    is_level = 1 in (covariance.diagonal() > (PLATEAU_ERROR * p) ** 2).tobytes()
+    return None if is_level else (p, covariance, calls)
+
+
+def _described(given: Given, p: np.ndarray, calls: int, reason: str | None) -> tuple[Any, ...]:
+    """From the answer SciPy stops at once, and describes it in its own terms."""
+    outcome = _by_scipy(given | {"p0": p}, p, reason, noted=False)
+    if given.get("full_output"):
+        outcome[2]["nfev"] += calls
+    return outcome
 
 
 def _taking_an_array(f: Function) -> Function:
@@ -130,14 +144,12 @@ def _fit(f: Function, problem: Given, options: Given, reason: str | None) -> Fit
     return near
 
 
-def _start(f: Function, options: Given) -> tuple[np.ndarray, np.ndarray | None] | None:
+def _start(f: Function, options: Given) -> Placed | None:
     """The first point and the bounds, which it takes out of the options. None for what SciPy refuses."""
-    p0, bounds = options.pop("p0", None), options.pop("bounds", (-np.inf, np.inf))
-    size = _count_parameters(f) if p0 is None else np.size(p0)
-    if size < 1 or (box := read_box(bounds, size)) is None:
-        return None
-    start = read_start(filled(np.full(size, np.nan), *box.T) if p0 is None else p0)
-    return None if start is None else placed(start, box, options.get("method"))
+    p0, bounds = options.pop("p0", None), options.pop("bounds", OPEN)
+    start = None if p0 is None else read_start(p0)
+    size = _count_parameters(f) if p0 is None else 0 if start is None else start.size
+    return placed(start, size, bounds, options.get("method")) if 0 < size <= MAX_VARIABLES else None
 
 
 def _x(given: Given) -> Any:
@@ -147,7 +159,7 @@ def _x(given: Given) -> Any:
 
 
 def _data(given: Given, start: np.ndarray) -> Given | None:
-    """As arguments of `thalweg.fit`. None for what is SciPy's to answer or to refuse."""
+    """As arguments of `thalweg.fit`, and the start's curve. None for what is SciPy's to answer or refuse."""
     x, y = _x(given), np.asarray(given["ydata"], float)
     sigma = None if given.get("sigma") is None else np.asarray(given["sigma"], float)
     if y.ndim != 1 or given.get("nan_policy") not in (None, "raise", "omit"):
@@ -161,22 +173,23 @@ def _data(given: Given, start: np.ndarray) -> Given | None:
         x, y = x[..., kept], y[kept]
         if sigma is not None and sigma.size > 1:
             sigma = sigma[np.ix_(*[kept] * sigma.ndim)]
-    is_finite = np.isfinite(y).all() and (not isinstance(x, np.ndarray) or np.isfinite(x).all())
-    if not (is_finite and _is_usable(sigma) and start.size < y.size):
+    is_whole = is_finite(y) and (not isinstance(x, np.ndarray) or is_finite(x))
+    if not (is_whole and _is_usable(sigma) and start.size < y.size):
         return None
     with np.errstate(all="ignore"):
         curve = np.asarray(given["f"](x, *start))
     if curve.shape != y.shape or curve.dtype != float:
         return None
     sigma = sigma if sigma is None or sigma.size > 1 else sigma.reshape(())
-    return {"x": x, "y": y, "sigma": sigma, "absolute_sigma": bool(given.get("absolute_sigma"))}
+    is_absolute = bool(given.get("absolute_sigma"))
+    return {"x": x, "y": y, "sigma": sigma, "absolute_sigma": is_absolute, "curve": curve}
 
 
 def _is_usable(sigma: np.ndarray | None) -> bool:
-    if sigma is None or not np.isfinite(sigma).all():
+    if sigma is None or not is_finite(sigma):
         return sigma is None
     if sigma.ndim < 2:
-        return bool((sigma > 0).all())
+        return 0 not in (sigma > 0).tobytes()
     try:
         np.linalg.cholesky(sigma)
     except np.linalg.LinAlgError:
@@ -189,10 +202,12 @@ def _count_parameters(f: Function) -> int:
     return sum(each.kind in (each.POSITIONAL_ONLY, each.POSITIONAL_OR_KEYWORD) for each in parameters) - 1
 
 
-def _by_scipy(given: Given, start: np.ndarray | None, after: Fit | None = None) -> tuple[Any, ...]:
+def _by_scipy(
+    given: Given, start: np.ndarray | None, reason: str | None = None, noted: bool = True
+) -> tuple[Any, ...]:
     """SciPy's own, on the compiled model."""
     f, x = given["f"], _x(given)
-    reason = (after and after.plan.reason) or reason_for_python(given) or why_not_compile(f)
+    reason = reason or reason_for_python(given) or why_not_compile(f)
     curve = CompiledFunction(_taking_an_array(f), reason, vector=True)
 
     @wraps(f)  # SciPy counts its parameters.
@@ -208,4 +223,4 @@ def _by_scipy(given: Given, start: np.ndarray | None, after: Fit | None = None) 
     has_slopes = is_open and start is not None and curve.has_derivatives(start, (x,))
     if has_slopes and curve.size >= np.size(given["ydata"]):
         given["jac"] = lambda x, *p: curve.derivatives(np.array(p), x)
-    return curve.run(lambda: ORIGINALS["curve_fit"](**given), noted=after is None)
+    return curve.run(lambda: ORIGINALS["curve_fit"](**given), noted)

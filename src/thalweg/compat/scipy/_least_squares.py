@@ -2,13 +2,16 @@
 
 import warnings
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import scipy.optimize
+from scipy.linalg.lapack import dgeqp3, dormqr
 from scipy.optimize import Bounds, OptimizeResult
 
 from thalweg.api.fit import least_squares as thalwegs_least_squares
 from thalweg.compat.scipy._calls import (
+    ORIGINALS,
     Given,
     adapter,
     by_keyword,
@@ -20,13 +23,15 @@ from thalweg.compat.scipy._calls import (
 from thalweg.compat.scipy._compiled import refusal
 from thalweg.compat.scipy._scipys import run_scipys
 from thalweg.compiler.ir.least_squares.gram import MAX_VARIABLES
-from thalweg.fitting.result import Fit
+from thalweg.driver.refit import BareDescent, descend_in_python
+from thalweg.fitting.inputs.data import is_finite
+from thalweg.fitting.inputs.losses import ROBUST, read_loss
+from thalweg.fitting.problem import filled
 from thalweg.problem.arguments import Function
 from thalweg.problem.options import extra_arguments
 from thalweg.status import SENTENCES, Status
 
-# With any other there are many minima, and which one a descent finds depends on its very steps.
-CONVEX_LOSSES = ("linear", "soft_l1", "huber")
+REDESCENDING = ("cauchy", "arctan")  # These losses give a far point no say.
 LOOSEST_TOLERANCE = 1.5e-8  # SciPy's default. Thalweg goes on to rounding, which meets any that is no looser.
 LEAST_EVALUATIONS = 100  # For each parameter: the default limit of least_squares.
 LEAST_GAP = 1e-150  # From a bound of 0. Its square is not yet 0.
@@ -35,12 +40,38 @@ LIMITS = (Status.OUT_OF_EVALUATIONS, Status.OUT_OF_ITERATIONS)
 # The residuals are rough here, as those of an ODE solver are. SciPy's method then solves from the start.
 ROUGH = (Status.STALLED, Status.NOISY)
 
+OPEN = (-np.inf, np.inf)
+# LAPACK counts columns from 1, and leastsq from 0 or 1, by SciPy's release.
+_PIVOT_SHIFT = 1 - scipy.optimize.leastsq(lambda p: p - 1, 0.0, full_output=True)[2]["ipvt"][0]
+
+Placed = tuple[np.ndarray, np.ndarray | None]  # A start, and any bounds as [size, 2].
+
+
+class Descended(NamedTuple):
+    x: np.ndarray
+    status: Status
+    nfev: int
+    inverse: np.ndarray | None  # Of J'J, if it converged with every parameter determined.
+    box: np.ndarray | None  # The bounds that it had.
+    reason: str | None  # Why the residuals ran as Python.
+    table: np.ndarray | None = None  # As in `BareDescent`.
+
+    @property
+    def success(self) -> bool:
+        return self.status == Status.CONVERGED
+
+    @property
+    def message(self) -> str:
+        return SENTENCES[self.status].replace("raise max_evaluations", "raise the limit")
+
 
 def only_for_scipy(options: Given, size: int) -> bool:
     """Whether the options of `least_squares` or `leastsq` ask for something that only their methods have.
 
     That includes an early stop, by a loose tolerance or by a limit that is counted in SciPy's steps.
     """
+    if not options:
+        return False
     rest = changed("leastsq", changed("least_squares", options))
     tolerances = [rest.pop(name, 0) for name in ("ftol", "xtol", "gtol")]
     limits = [rest.pop(name, np.inf) for name in ("maxfev", "max_nfev")]
@@ -51,7 +82,7 @@ def only_for_scipy(options: Given, size: int) -> bool:
         and all(limit is not None and limit >= LEAST_EVALUATIONS * size for limit in limits)
         and np.isscalar(scale)
         and scale in (1, "jac")
-        and (loss in CONVEX_LOSSES if method == "trf" else method == "lm" and loss == "linear")
+        and (loss in ("linear", *ROBUST) if method == "trf" else method == "lm" and loss == "linear")
     )
 
 
@@ -64,12 +95,12 @@ def read_start(x0: object) -> np.ndarray | None:
     """None unless it is a few finite real numbers."""
     start = np.atleast_1d(x0)  # type: ignore[call-overload]
     is_plain = start.dtype.kind in "iuf" and start.ndim == 1 and 0 < start.size <= MAX_VARIABLES
-    return start.astype(float) if is_plain and np.isfinite(start).all() else None
+    return start.astype(float) if is_plain and is_finite(start) else None
 
 
-def read_box(bounds: Any, size: int) -> np.ndarray | None:
-    """[size, 2], or None for what SciPy refuses. As in SciPy, the function never sees a bound itself."""
-    ends = np.tile([-np.inf, np.inf], (size, 1))
+def _read_box(bounds: Any, size: int) -> np.ndarray | None:
+    """[size, 2], or None for what SciPy refuses."""
+    ends = np.empty((size, 2))
     try:
         ends[:, 0], ends[:, 1] = (bounds.lb, bounds.ub) if isinstance(bounds, Bounds) else bounds
         if not isinstance(bounds, Bounds) and {np.shape(end) for end in bounds} - {(), (size,)}:
@@ -79,8 +110,16 @@ def read_box(bounds: Any, size: int) -> np.ndarray | None:
     return ends if (ends[:, 0] < ends[:, 1]).all() else None
 
 
-def placed(start: np.ndarray, box: np.ndarray, method: object) -> tuple[np.ndarray, np.ndarray | None] | None:
-    """The start and the bounds, each moved just inside the box. None for what SciPy refuses."""
+def placed(start: np.ndarray | None, size: int, bounds: object, method: object) -> Placed | None:
+    """The start, or SciPy's choice of one, and the bounds. None for what SciPy refuses.
+
+    Each is moved just inside the box: as in SciPy, the function never sees a bound itself.
+    """
+    if bounds is OPEN:
+        return np.ones(size) if start is None else start, None
+    if (box := _read_box(bounds, size)) is None:
+        return None
+    start = filled(np.full(size, np.nan), *box.T) if start is None else start
     if not np.isfinite(box).any():
         return start, None
     if method == "lm" or not ((box[:, 0] <= start) & (start <= box[:, 1])).all():
@@ -89,44 +128,99 @@ def placed(start: np.ndarray, box: np.ndarray, method: object) -> tuple[np.ndarr
     return (np.clip(start, *inner.T), inner) if (inner[:, 0] <= inner[:, 1]).all() else None
 
 
-def _descend(
-    fun: Function, x0: object, args: tuple[object, ...], jac: object, bounds: object, options: Given
-) -> tuple[Fit, np.ndarray | None] | str | None:
-    """The fit and the bounds that it had; or why `fun` doesn't compile; or None for another call of SciPy's.
+def descend_at_once(
+    fun: Function,
+    jac: Function | None,
+    args: tuple[object, ...],
+    start: Placed,
+    first: np.ndarray,
+    options: Given,
+) -> BareDescent:
+    """As `descend_in_python`, with the loss and the limit of these options."""
+    loss, limit = read_loss(*_loss(options), ("linear",)), evaluation_limit(options)
+    if loss is None:
+        return descend_in_python(fun, jac, args, start[0], first, start[1], limit)
 
-    Around residuals that run as Python, SciPy's own loops cost less than Thalweg's.
-    """
+    def residuals(p: np.ndarray) -> np.ndarray:
+        return loss.residuals(fun(p, *args))
+
+    def jacobian(p: np.ndarray) -> np.ndarray:
+        return loss.derivatives(fun(p.copy(), *args))[:, None] * jac(p, *args)  # type: ignore[misc]
+
+    return descend_in_python(
+        residuals, jac and jacobian, (), start[0], loss.residuals(first), start[1], limit
+    )
+
+
+def approach(
+    fun: Function, args: tuple[object, ...], start: Placed, first: np.ndarray, options: Given
+) -> tuple[Placed, np.ndarray]:
+    """A start and its residuals. Where most would count as outliers, a convex loss brings it nearer first."""
+    loss, f_scale = _loss(options)
+    if loss not in REDESCENDING or np.median(abs(first)) <= f_scale:
+        return start, first
+    x = descend_at_once(fun, None, args, start, first, {"loss": "soft_l1", "f_scale": f_scale}).x
+    return (x, start[1]), np.array(fun(x.copy(), *args))
+
+
+def _loss(options: Given) -> tuple[str, float]:
+    return options.get("loss", "linear"), options.get("f_scale", 1.0)
+
+
+def _descend(
+    fun: Function, x0: object, args: tuple[object, ...], jac: Any, bounds: object, options: Given
+) -> Descended | None:
+    """None for a call that is SciPy's to answer or to refuse."""
     start = read_start(x0)
     if start is None or only_for_scipy(options, start.size) or not (jac is None or callable(jac)):
         return None
-    box = read_box(bounds, start.size)
-    if box is None or (inside := placed(start, box, options.get("method"))) is None:
+    if (inside := placed(start, start.size, bounds, options.get("method"))) is None:
         return None
     start, box = inside
-    if reason := why_not_compile(fun) or refusal(fun, start, args):
-        return reason
-    first = np.atleast_1d(fun(start.copy(), *args))
-    if first.dtype != float or first.ndim != 1 or first.size < start.size or not np.isfinite(first).all():
+    reason = why_not_compile(fun) or refusal(fun, start, args)
+    first = np.array(returned := fun(start.copy(), *args), ndmin=1)
+    if first.dtype != float or first.ndim != 1 or first.size < start.size or not is_finite(first):
         return None
     if jac is not None:
         matrix, shape = jac(start.copy(), *args), (first.size, start.size)
         if not isinstance(matrix, np.ndarray | list) or np.atleast_2d(matrix).shape != shape:
             return None
-    loss = {name: options[name] for name in ("loss", "f_scale") if name in options}
-    limit = evaluation_limit(options)
+    is_flat = type(returned) is np.ndarray and returned.ndim == 1
+    flat = fun if is_flat else lambda *arguments: np.atleast_1d(fun(*arguments))
+    inside, first = approach(flat, args, inside, first, options)
+    start, limit, spent = inside[0], evaluation_limit(options), 0
+    if reason:
+        note("Thalweg", reason)
+        start, spent, inverse, table = descend_at_once(flat, jac, args, inside, first, options)
+        if inverse is not None or (limit and spent + start.size >= limit):
+            status = Status.OUT_OF_EVALUATIONS if inverse is None else Status.CONVERGED
+            return Descended(start, status, spent, inverse, box, reason, table)
+    loss, f_scale = _loss(options)
     fit = thalwegs_least_squares(
         fun,
         start,
         bounds=box,
         args=args,
         jac=jac,
+        loss=loss,
+        f_scale=f_scale,
         method="local",
-        max_evaluations=limit,
+        max_evaluations=limit and limit - spent,
+        compile=False if reason else "auto",
         progress=False,
-        **loss,
     )
-    note("Thalweg", fit.plan.reason)
-    return None if fit.status in ROUGH else (fit, box)
+    note("Thalweg", reason := reason or fit.plan.reason)
+    if fit.status in ROUGH:
+        return None
+    inverse = fit._statistics.inverse_gram[0] if fit.success and not fit.undetermined else None
+    return Descended(fit.x, Status(int(fit.status)), spent + int(fit.nfev), inverse, box, reason)
+
+
+def _describe(name: str, given: Given, derivative: str | None, reason: str | None) -> Any:
+    """SciPy's own function, with arguments that stop it at once."""
+    return (
+        ORIGINALS[name](**given) if reason else run_scipys(name, given, derivative, vector=True, noted=False)
+    )
 
 
 @adapter
@@ -142,17 +236,15 @@ def least_squares(**given: Any) -> OptimizeResult:
         del given["jac"]
     options = dict(given)
     fun, x0, args, jac = (options.pop(name, None) for name in ("fun", "x0", "args", "jac"))
-    solved = _descend(fun, x0, args, jac, options.pop("bounds", (-np.inf, np.inf)), options)
-    if not isinstance(solved, tuple):
-        return run_scipys("least_squares", given, "jac", vector=True, reason=solved)
+    if (fit := _descend(fun, x0, args, jac, options.pop("bounds", OPEN), options)) is None:
+        return run_scipys("least_squares", given, "jac", vector=True)
 
-    fit, box = solved
     # This method starts from the very point, and this limit keeps it there.
-    ends = (-np.inf, np.inf) if box is None else tuple(box.T)
+    ends = OPEN if fit.box is None else tuple(fit.box.T)
     given |= {"x0": fit.x, "method": "dogbox", "max_nfev": 1, "bounds": ends}
-    result = run_scipys("least_squares", given, "jac", vector=True, noted=False)
+    result = _describe("least_squares", given, "jac", fit.reason)
     result.status = (result.status or WITHIN_XTOL) if fit.success else 0
-    result.update(nfev=fit.nfev, njev=fit.nfev, success=fit.success, message=_message(fit))
+    result.update(nfev=fit.nfev, njev=fit.nfev, success=fit.success, message=fit.message)
     return result
 
 
@@ -162,26 +254,28 @@ def leastsq(**given: Any) -> tuple[object, ...]:
     """`scipy.optimize.leastsq`, by `thalweg.least_squares` from `x0`."""
     options = {name: given[name] for name in given.keys() - {"func", "x0", "args", "Dfun", "full_output"}}
     args, start = extra_arguments(given.get("args", ())), np.ravel(given["x0"])
-    solved = _descend(given["func"], start, args, given.get("Dfun"), (-np.inf, np.inf), options)
+    fit = _descend(given["func"], start, args, given.get("Dfun"), OPEN, options)
     derivative = None if given.get("col_deriv") else "Dfun"
-    if not isinstance(solved, tuple):
-        return run_scipys("leastsq", given, derivative, vector=True, reason=solved)
+    if fit is None:
+        return run_scipys("leastsq", given, derivative, vector=True)
 
-    fit, is_full = solved[0], given.get("full_output")
     code = 1 if fit.success else 5 if fit.status in LIMITS else 6
-    if not is_full:
+    if not given.get("full_output"):
         if not fit.success:
-            warnings.warn(_message(fit), RuntimeWarning, stacklevel=callers_level())
+            warnings.warn(fit.message, RuntimeWarning, stacklevel=callers_level())
         return fit.x, code
-    # One step of MINPACK's leaves the factors of the Jacobian at the answer.
-    info = run_scipys("leastsq", given | {"x0": fit.x, "maxfev": 1}, derivative, vector=True, noted=False)[2]
-    info |= {"fvec": np.ravel(given["func"](fit.x.copy(), *args)).copy(), "nfev": fit.nfev}
-    if "Dfun" not in changed("leastsq", given):
+    if fit.table is None or fit.inverse is None:  # One step of MINPACK's leaves the factors at the answer.
+        info = _describe("leastsq", given | {"x0": fit.x, "maxfev": 1}, derivative, fit.reason)[2]
+        info["fvec"] = np.ravel(given["func"](fit.x.copy(), *args)).copy()
         info.pop("njev", None)
-    covariance = fit._statistics.inverse_gram[0] if fit.success and not fit.undetermined else None
-    return fit.x, covariance, info, _message(fit), code
-
-
-def _message(fit: Fit) -> str:
-    """Without what a fit says of its errors."""
-    return SENTENCES[Status(int(fit.status))].replace("raise max_evaluations", "raise the limit")
+    else:
+        factors, order, reflections = dgeqp3(fit.table[1:].T)[:3]
+        rotated = dormqr("L", "T", factors, reflections, fit.table[0], len(start))[0]
+        info = {
+            "fvec": fit.table[0],
+            "fjac": factors.T,
+            "ipvt": order - _PIVOT_SHIFT,
+            "qtf": rotated[: len(start)],
+        }
+    counts = ("nfev", "njev") if given.get("Dfun") else ("nfev",)
+    return fit.x, fit.inverse, info | dict.fromkeys(counts, fit.nfev), fit.message, code

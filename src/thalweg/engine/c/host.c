@@ -5,6 +5,7 @@
 #include <time.h>
 
 #include "core/ledger.h"
+#include "fit/differences.h"
 #include "steppers/constrained_minimize.h"
 #include "steppers/least_squares.h"
 #include "steppers/line_search.h"
@@ -333,6 +334,31 @@ EXPORT int thalweg_evaluate(const Native *native, whole problem, whole count, co
     flush_group(&group, space);
     return group.flagged;
 }
+
+// What a fit needs next of residuals that Python computes.
+typedef enum {
+    WANTS_NOTHING,
+    WANTS_POINT,
+    WANTS_JACOBIAN,   // There too.
+    WANTS_FAR_POINT,  // That of a revised step.
+} Want;
+
+// Steps a record until it wants the residuals at another point.
+EXPORT int thalweg_serve_residuals(const Host *host, Columns *d, int index, int is_answered) {
+    Ledger *ledger = ledger_of(host, index);
+    while (ledger->status == RUNNING && columns_serve(d, (const Rules *)host->settings, ledger, is_answered)) {
+        ((Advance *)host->advance)(host, index, 1);
+        is_answered = false;
+    }
+    if (ledger->status != RUNNING) return WANTS_NOTHING;
+    if (d->is_given && ledger->request.kind == ASK_GRAM) return WANTS_JACOBIAN;
+    return d->round > 0 ? WANTS_FAR_POINT : WANTS_POINT;
+}
+
+EXPORT wide thalweg_sum_of_squares(const wide *residuals, whole count) { return long_dot(residuals, residuals, count); }
+EXPORT int thalweg_columns_begin(Columns *d, const real *inputs) { return (int)columns_begin(d, inputs); }
+EXPORT int thalweg_columns_take(Columns *d) { return (int)columns_take(d); }
+EXPORT void thalweg_columns_gram(Columns *d, const real *inputs, real *values) { columns_gram(d, inputs, values); }
 
 EXPORT void thalweg_begin_slice(Host *host, double seconds, whole each_iteration) {
     host->deadline = now() + seconds;
