@@ -115,7 +115,7 @@ def test_an_ill_conditioned_line_has_the_errors_of_a_centred_one():
     assert_allclose([fit.x[0], fit.stderr[fit.names[0]]], [centred[0], covariance[0, 0] ** 0.5], rtol=1e-5)
 
 
-@pytest.mark.parametrize("limit", [5, 60, 300])
+@pytest.mark.parametrize("limit", [5, 15, 310])
 def test_the_limit_covers_every_stage(limit):
     calls = []
 

@@ -4,13 +4,14 @@ from collections.abc import Callable, Sequence
 
 from numpy.typing import ArrayLike, DTypeLike
 
+from thalweg.evaluators.simulator import read_catch
 from thalweg.fitting.covariance import Options
 from thalweg.fitting.formulation import of_likelihood, of_model, of_residuals
 from thalweg.fitting.inputs.losses import Elementwise, read_loss
 from thalweg.fitting.inputs.parameters import Bounds, Starts
 from thalweg.fitting.outcome import run_fit
 from thalweg.fitting.result import Fit
-from thalweg.problem.arguments import Constraint, Function, Seed, Switch, Workers
+from thalweg.problem.arguments import Catch, Constraint, Function, Seed, Switch, Workers
 from thalweg.problem.hints import with_hints
 from thalweg.problem.options import batch_columns, choice, extra_arguments, function
 from thalweg.results.result import Result
@@ -32,6 +33,7 @@ def fit(
     f_scale: float = 1.0,
     method: str = "auto",
     constraints: Constraint | Sequence[Constraint] = (),
+    catch: Catch = (),
     seed: Seed = None,
     max_evaluations: float | None = None,
     max_seconds: float | None = None,
@@ -64,8 +66,11 @@ def fit(
         method: "auto" looks for the best fit, and keeps the minimum that `p0` leads to unless another is
             really lower. "local" only descends from `p0`.
         constraints: As in `search`. A function may index the parameters by name or by position.
-        seed, max_evaluations, max_seconds, compile, device, dtype, workers, callback, progress, checkpoint:
-            As in `search`.
+        catch: Exception types that mean that the model has no value there. They are counted and reported.
+        max_evaluations: A hard limit on calls of the model. Up to 100 for each parameter, or 300, is a small
+            budget. With one, or with `catch`, each residual is modelled from the calls so far, `trials` lists
+            those calls, and the errors are measured within the budget.
+        seed, max_seconds, compile, device, dtype, workers, callback, progress, checkpoint: As in `search`.
 
     >>> t = np.linspace(0, 4, 50)
     >>> decay = thalweg.fit(lambda t, height, rate: height * np.exp(-rate * t), t, 3 * np.exp(-0.7 * t))
@@ -86,6 +91,7 @@ def fit(
         omit=choice("nan_policy", nan_policy, ("raise", "omit")) == "omit",
         loss=read_loss(loss, f_scale, ("linear", "poisson")),
         counts=loss == "poisson",
+        catch=() if catch == () else read_catch(catch),
     )
     before = [column.tobytes() for column in form.problem.x_columns]
     result = run_fit(form, method, constraints, options)
@@ -106,6 +112,7 @@ def least_squares(
     f_scale: float = 1.0,
     method: str = "auto",
     constraints: Constraint | Sequence[Constraint] = (),
+    catch: Catch = (),
     seed: Seed = None,
     max_evaluations: float | None = None,
     max_seconds: float | None = None,
@@ -145,6 +152,7 @@ def least_squares(
         batch_columns(batch),
         None if jac is None else function("jac", jac),
         read_loss(loss, f_scale, ("linear",)),
+        () if catch == () else read_catch(catch),
     )
     return run_fit(form, method, constraints, options)
 

@@ -6,10 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from thalweg.fitting.curvature import measure
-from thalweg.fitting.formulation import Formulation, expected_counts, flat
+from thalweg.fitting.formulation import Formulation, expected_counts
 from thalweg.fitting.inputs.losses import TINY, RobustLoss
-from thalweg.fitting.problem import FitProblem, VectorFunction, answers_of, sum_of_squares
-from thalweg.fitting.solving import Solution, solve_fit
+from thalweg.fitting.problem import FitProblem, VectorFunction, answers_of, flat, sum_of_squares
+from thalweg.fitting.solving import solve_fit
+from thalweg.fitting.stages import Solution
 
 
 class Options(NamedTuple):
@@ -54,7 +55,7 @@ def remeasure(
             solution.undetermined |= again.undetermined
             return
     scales = np.ravel(result.fun) / np.maximum(0 if dof is None else dof, 1)
-    for row in np.flatnonzero(result.success).tolist():
+    for row in [0] if form.observations else np.flatnonzero(result.success).tolist():
         with np.errstate(all="ignore"):
             stderr = np.sqrt(np.diag(solution.inverse_gram[row]) * (1 if form.is_absolute else scales[row]))
         stderr[solution.undetermined[row]] = np.inf
@@ -66,6 +67,8 @@ def _linearised(form: Formulation, answers: np.ndarray, dof: int | np.ndarray | 
     """A problem whose residuals vanish at the answers, where its J'J is the information about them."""
     problem, loss, deviations, is_absolute = form.problem, form.loss, form.deviations, form.is_absolute
     values = expected_counts(form.model, form.gaps) if form.model and loss is None else deviations
+    if (seen := form.observations) is not None:
+        values = lambda p, *_: seen.values + (p - answers[0]) @ seen.slopes  # noqa: E731
     assert values is not None and form.points is not None and dof is not None
 
     def residuals(
@@ -92,6 +95,9 @@ def _linearised(form: Formulation, answers: np.ndarray, dof: int | np.ndarray | 
         residuals=of_row,
         batch=(*problem.batch, answers, *counts),
         jac=None,
+        observed=None,
+        loss=None,
+        has_means=False,
         constraints=(),
     )
 

@@ -17,26 +17,27 @@ DECADES = 9  # On each side of 1, for the size of a trial's parameter.
 
 def forgiving(problem: FitProblem) -> FitProblem:
     """The problem, with NaN where its function raises one of those."""
-    cost, residuals = problem.cost, problem.residuals
+    cost, residuals, caught = problem.cost, problem.residuals, NO_VALUE + problem.catch
 
     def cost_or_nan(p: np.ndarray, *data: object) -> float:
         try:
             return cost(p, *data)
-        except NO_VALUE:
+        except caught:
             return math.nan
 
     if residuals is None:
         return replace(problem, cost=cost_or_nan)
 
     # Only compiled code runs the cost, and it asks these.
-    return replace(problem, residuals=_or_nan(residuals), pilot=problem.pilot and _or_nan(problem.pilot))
+    pilot = problem.pilot and _or_nan(problem.pilot, caught)
+    return replace(problem, residuals=_or_nan(residuals, caught), pilot=pilot)
 
 
-def _or_nan(residuals: VectorFunction) -> VectorFunction:
+def _or_nan(residuals: VectorFunction, caught: tuple[type[Exception], ...]) -> VectorFunction:
     def residuals_or_nan(p: np.ndarray, *data: object) -> np.ndarray:
         try:
             return residuals(p, *data)
-        except NO_VALUE:
+        except caught:
             return np.array([math.nan])
 
     return residuals_or_nan
@@ -44,11 +45,11 @@ def _or_nan(residuals: VectorFunction) -> VectorFunction:
 
 def check_callable(problem: FitProblem) -> None:
     """Raise the function's own error if it comes at every point that is tried, as that is a fault in it."""
-    errors = []
-    for point in _trials(problem.filled_starts()[0], *problem.box(0)):
+    errors, row = [], int(np.argmax((problem.lower < problem.upper).any(axis=1)))
+    for point in _trials(problem.filled_starts()[row % len(problem.starts)], *problem.box(row)):
         try:
             with IntegrationLimit.optional(), suppress(EndlessIntegration):
-                problem.cost(point, *problem.arguments(0))
+                problem.cost(point, *problem.arguments(row))
             return
         except NO_VALUE as error:
             errors.append(error)

@@ -32,7 +32,7 @@ from thalweg.fitting.inputs.parameters import (
     read_parameters,
     signature_of,
 )
-from thalweg.fitting.problem import FitProblem, VectorFunction, filled, sum_of_squares
+from thalweg.fitting.problem import FitProblem, Observations, VectorFunction, filled, flat, sum_of_squares
 from thalweg.problem.arguments import Function
 
 _FLOAT64 = np.dtype(float)
@@ -53,13 +53,16 @@ class Formulation:
     loss: RobustLoss | None = None
     model: Function | None = None
     gaps: VectorFunction | None = None  # Of (sigma, y): the points that are left out.
+    observations: Observations | None = None  # Once a fit by models has run.
 
     def residuals_at(self, row: int, p: np.ndarray | None) -> np.ndarray:
         """The deviations of one problem, with NaN in its gaps. With no point, only their shape counts."""
         assert self.deviations is not None
         arguments = self.problem.arguments(row)
-        with np.errstate(all="ignore"):
-            r = self.deviations((self.problem.filled_starts()[0] if p is None else p).copy(), *arguments)
+        p = self.problem.filled_starts()[0] if p is None else p
+        if (r := self.observations.deviations.get(p.tobytes()) if self.observations else None) is None:
+            with np.errstate(all="ignore"):
+                r = self.deviations(p.copy(), *arguments)
         return r if self.gaps is None else np.where(self.gaps(*arguments[1:]), np.nan, r)
 
     def still_gives(self, answers: np.ndarray, fun: np.ndarray) -> bool:
@@ -76,12 +79,6 @@ class Formulation:
                 if not abs(now - fun[row]) <= abs(cost(near, *arguments) - now):
                     return False
         return True
-
-
-def flat(values: np.ndarray) -> np.ndarray:
-    """Real numbers along one axis."""
-    values = np.ravel(values)
-    return np.concatenate([values.real, values.imag]) if np.iscomplexobj(values) else values
 
 
 def _flattened(deviations: VectorFunction, loss: RobustLoss | None) -> VectorFunction:
@@ -103,19 +100,22 @@ def of_model(
     omit: bool,
     loss: RobustLoss | None,
     counts: bool,
+    catch: tuple[type[Exception], ...] = (),
 ) -> Formulation:
-    if loss is None and not counts and (plain := _of_plain(model, x, y, p0, bounds, sigma, is_absolute)):
+    is_plain = loss is None and not counts and not catch
+    if is_plain and (plain := _of_plain(model, x, y, p0, bounds, sigma, is_absolute)):
         return plain
     signature, x, y = signature_of(model), read_x(x), read_numbers("y", y)
     columns, shape, missing = tuple(columns_of(x).values()), y.shape, None
-    is_whole = all(map(is_finite, columns))
+    is_whole, seen = all(map(is_finite, columns)), model
     # Otherwise the shape is checked at the first evaluation, which spares a small fit one call.
-    if not (is_whole and y.ndim == 1 and columns and columns[0].shape == shape):
+    if not (is_whole and (catch or (y.ndim == 1 and columns and columns[0].shape == shape))):
         first = read_parameters(signature, "p0", p0, bounds, None, len(y) if y.ndim > 1 else 0)
         start = filled(first.starts, first.lower, first.upper)[0]
         with np.errstate(all="ignore"):
             point, curve = quick_point(lambda p: model(x, *p), start, first.lower[0], first.upper[0])
             shape = _model_shape(curve, y, columns)
+            seen = _remembering(model, point, curve) if is_whole else model
             if not is_whole:
                 x, missing = without_gaps(x, shape, omit, lambda other: model(other, *point))
     leading = y.shape[: y.ndim - len(shape)]
@@ -137,6 +137,10 @@ def of_model(
         x_columns=columns,
         y=data.y,
         pilot=_count_differences(model, gaps) if counts else None,
+        observed=_with_means(seen, gaps) if counts else _deviations(seen, data, gaps),
+        loss=loss,
+        has_means=counts,
+        catch=catch,
     )
     kind = "poisson" if counts else "robust" if loss else "squares"
     gaps = gaps if gaps is None or data.whitening is None else _ignoring_sigma(gaps)
@@ -161,6 +165,12 @@ def _of_plain(
     cost = sum_of_squares(residuals)
     problem = FitProblem(*parameters, cost, residuals, (x, sigma, y), x_columns=(x,), y=y)
     return Formulation(problem, (), "squares", is_absolute, len(y), residuals, None, model)
+
+
+def _remembering(model: Function, point: np.ndarray, curve: object) -> Function:
+    """So that the call which showed the model's shape is a simulator's first trial."""
+    known, kept = tuple(point), np.array(curve)
+    return lambda x, *p: kept if p == known else model(x, *p)
 
 
 def _model_shape(value: object, y: np.ndarray, columns: tuple[np.ndarray, ...]) -> Shape:
@@ -249,15 +259,27 @@ def expected_counts(model: Function, gaps: VectorFunction | None) -> VectorFunct
     return mean
 
 
+def _deviance(y: np.ndarray, mean: np.ndarray, gaps: VectorFunction | None) -> np.ndarray:
+    counts = y.astype(np.float64)
+    return deviance_residuals(counts if gaps is None else np.where(gaps(None, y), 1.0, counts), mean)
+
+
 def _poisson_deviations(model: Function, gaps: VectorFunction | None) -> VectorFunction:
     mean = expected_counts(model, gaps)
 
     def deviations(p: np.ndarray, x: object, _: None, y: np.ndarray) -> np.ndarray:
-        counts = y.astype(np.float64)
-        counts = counts if gaps is None else np.where(gaps(None, y), 1.0, counts)
-        return deviance_residuals(counts, mean(p, x, None, y))
+        return _deviance(y, mean(p, x, None, y), gaps)
 
     return deviations
+
+
+def _with_means(model: Function, gaps: VectorFunction | None) -> VectorFunction:
+    mean = expected_counts(model, gaps)
+
+    def both(p: np.ndarray, x: object, _: None, y: np.ndarray) -> np.ndarray:
+        return np.stack([_deviance(y, curve := mean(p, x, None, y), gaps), curve])
+
+    return both
 
 
 def _count_differences(model: Function, gaps: VectorFunction | None) -> VectorFunction:
@@ -279,6 +301,7 @@ def of_residuals(
     batch: tuple[np.ndarray, ...],
     jac: Function | None,
     loss: RobustLoss | None,
+    catch: tuple[type[Exception], ...] = (),
 ) -> Formulation:
     shape = batch[0].shape[:1] if batch else ()
     parameters = read_parameters(Signature(rest="p"), "x0", x0, bounds, shape)
@@ -297,6 +320,7 @@ def of_residuals(
     problem = FitProblem(
         *parameters, sum_of_squares(residuals), residuals, args, batch, jacobian, reader=reader
     )
+    problem.observed, problem.loss, problem.catch = deviations, loss, catch
     return Formulation(problem, shape, "robust" if loss else "squares", False, None, deviations, loss)
 
 

@@ -6,6 +6,7 @@ from thalweg.fitting.problem import FitProblem
 
 LAGS = 10
 LEAST_POINTS = 25  # With fewer the test sees too little, and a second look costs little.
+LEAST_SPARE_POINTS, LIKENESS = 8, 0.2  # Empirical.
 # Of a large batch only the highest costs are tested, as that takes a call of the model in Python.
 TESTED_SHARE, LEAST_TESTED = 1 / 8, 256
 
@@ -17,15 +18,28 @@ def may_have_pattern(
     assert problem.residuals is not None
     found, rows = np.zeros(len(costs), bool), np.flatnonzero(np.isfinite(costs))
     rows = rows[np.argsort(-costs[rows])][: max(LEAST_TESTED, int(TESTED_SHARE * len(rows)))]
-    order = np.argsort(problem.x_columns[0], axis=None, kind="stable") if len(problem.x_columns) == 1 else ()
     with np.errstate(all="ignore"):
         for row in rows.tolist():
-            residuals = np.ravel(problem.residuals(answers[row].copy(), *problem.arguments(row)))
-            residuals = residuals[order] if len(order) == len(residuals) else residuals
-            residuals = residuals[residuals != 0]  # Missing points.
+            residuals = _in_order(problem, problem.residuals(answers[row].copy(), *problem.arguments(row)))
             is_few = len(residuals) < LEAST_POINTS
             found[row] = len(residuals) > 0 and not unless_few if is_few else _is_correlated(residuals)
     return found
+
+
+def has_pattern(problem: FitProblem, residuals: np.ndarray) -> bool:
+    """For when a second look is dear. Among few points, any likeness of neighbours counts."""
+    r = _in_order(problem, residuals)
+    if len(r) < len(problem.names) + LEAST_SPARE_POINTS:
+        return True
+    return _is_correlated(r) or bool(len(r) < LEAST_POINTS and r[1:] @ r[:-1] > LIKENESS * (r @ r))
+
+
+def _in_order(problem: FitProblem, residuals: np.ndarray) -> np.ndarray:
+    """Along x, and without the missing points."""
+    residuals, columns = np.ravel(residuals), problem.x_columns
+    if len(columns) == 1 and columns[0].size == len(residuals):
+        residuals = residuals[np.argsort(columns[0], axis=None, kind="stable")]
+    return residuals[residuals != 0]
 
 
 def _is_correlated(residuals: np.ndarray) -> bool:

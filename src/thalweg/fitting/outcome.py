@@ -8,12 +8,12 @@ import numpy as np
 from thalweg.driver.refit import refit
 from thalweg.fitting.constraints import equalities, flat_constraints
 from thalweg.fitting.covariance import Options, remeasure
-from thalweg.fitting.domain import check_callable, forgiving
-from thalweg.fitting.formulation import Formulation, flat
+from thalweg.fitting.formulation import Formulation
 from thalweg.fitting.inputs.data import is_finite
-from thalweg.fitting.problem import FitProblem, answers_of
+from thalweg.fitting.problem import FitProblem, answers_of, flat
 from thalweg.fitting.result import Alternative, Fit, Statistics
-from thalweg.fitting.solving import Solution, solve_fit
+from thalweg.fitting.solving import solve_fit
+from thalweg.fitting.stages import Solution, observed_solution
 from thalweg.problem.options import choice
 from thalweg.results.result import Result, listed, named
 from thalweg.status import SENTENCES, Status
@@ -35,9 +35,6 @@ def run_fit(form: Formulation, method: str, constraints: object, options: Option
     if method == "local" and (solution := _repeated(problem, options)):
         return fit_of(form, solution, options)
     posed = problem.holding(form.points == 0) if isinstance(form.points, np.ndarray) else problem
-    if method == "auto" and not problem.constraints:  # With them, a trial might be where no call is allowed.
-        check_callable(problem)
-        posed = forgiving(posed)
     try:
         solution = solve_fit(posed, method, **options._asdict())
     except BaseException as error:
@@ -49,7 +46,7 @@ def run_fit(form: Formulation, method: str, constraints: object, options: Option
 
 def _repeated(problem: FitProblem, options: Options) -> Solution | None:
     """In a loop of plain fits, the short way to one that converges with every parameter determined."""
-    if problem.batch or problem.constraints or problem.jac or problem.residuals is None:
+    if problem.batch or problem.constraints or problem.jac or problem.catch or problem.residuals is None:
         return None
     placed = _PLACED(options)
     if _UNSET(options) != (None,) * 7 or not (placed == ("auto",) * 3 or {*map(type, placed)} <= {str, bool}):
@@ -61,16 +58,19 @@ def _repeated(problem: FitProblem, options: Options) -> Solution | None:
 
 def _unfinished(result: Result, problem: FitProblem) -> Solution:
     """Raises ValueError for the result of a later stage, which has only some of the problems."""
+    if "_observations" in vars(result):
+        return observed_solution(result)
     count, size = answers_of(result).reshape(problem.problems or 1, len(problem.names)).shape
     result.success, result.hess_inv = result.success & False, None
     return Solution(result, np.full((count, size, size), np.nan), np.zeros((count, size), bool))
 
 
 def fit_of(form: Formulation, solution: Solution, options: Options) -> Fit:
-    problem = form.problem
+    problem, seen = form.problem, solution.observations
+    form.observations, is_measured = seen, seen is not None and seen.slopes is not None
     result, free = solution.result, problem.lower < problem.upper
     fit, varied = Fit(vars(result)), free.tobytes().count(1) if len(free) == 1 else free.sum(axis=1)
-    if form.points is None and form.deviations is not None:
+    if form.deviations is not None and (form.points is None or (seen and seen.deviations)):
         _count_residuals(form, fit)
 
     held = None
@@ -79,7 +79,7 @@ def fit_of(form: Formulation, solution: Solution, options: Options) -> Fit:
         if held := equalities(problem.constraints, point):
             varied = varied - len(held(point))
     dof = None if form.points is None else form.points - varied
-    if (held or form.kind in ("poisson", "robust")) and np.any(result.success):
+    if (held or form.kind in ("poisson", "robust")) and (is_measured or np.any(result.success)):
         remeasure(form, solution, dof, held, options.placement())
     if dof is not None and (form.shape or dof < 0):
         solution.undetermined |= np.reshape(dof < 0, (-1, 1)) & free
@@ -95,6 +95,7 @@ def fit_of(form: Formulation, solution: Solution, options: Options) -> Fit:
         problem.upper,
         form.points,
         varied,
+        is_measured,
     )
     if form.shape:
         _finish_batch(fit, form, solution)
@@ -107,7 +108,8 @@ def _count_residuals(form: Formulation, fit: Fit) -> None:
     """Those of a single problem are kept, as what the function reads may change."""
     row = int(np.argmax(has_cost := np.isfinite(np.ravel(fit.fun))))
     residuals = form.residuals_at(row, answers_of(fit)[row] if has_cost[row] else None)
-    form.points = residuals.size << (residuals.dtype.kind == "c")
+    if form.points is None:
+        form.points = residuals.size << (residuals.dtype.kind == "c")
     if has_cost[row] and not form.shape:
         fit.residuals = np.array(residuals)
 
@@ -115,7 +117,7 @@ def _count_residuals(form: Formulation, fit: Fit) -> None:
 def _finish_single(fit: Fit, form: Formulation, solution: Solution, dof: int | None) -> None:
     loose = named(solution.undetermined, fit.names) if 1 in solution.undetermined.tobytes() else ()
     if loose or fit.undetermined:
-        fit.message = SENTENCES[Status(int(fit.status))]
+        fit.message = fit.message if solution.observations else SENTENCES[Status(int(fit.status))]
         fit.message += f" The data do not determine {listed(loose)}." * bool(loose)
     if dof is not None and dof < (not form.is_absolute):
         fit.message = (

@@ -5,9 +5,25 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from thalweg.fitting.inputs.losses import RobustLoss
 from thalweg.results.result import Result
 
 VectorFunction = Callable[..., np.ndarray]
+
+
+@dataclass(eq=False)
+class Observations:
+    """What a fit by models has seen, so that its statistics need no further call."""
+
+    deviations: dict[bytes, np.ndarray]  # At the answer and at each of the other minima, by the point.
+    minima: tuple[tuple[np.ndarray, float], ...]
+    inverse_gram: np.ndarray
+    undetermined: np.ndarray
+    # If it reached a minimum: the flat deviations there, or the means of counts; their slopes [n, points];
+    # and the steps that those were measured over.
+    values: np.ndarray | None = None
+    slopes: np.ndarray | None = None
+    steps: np.ndarray | None = None
 
 
 @dataclass(eq=False)
@@ -30,6 +46,11 @@ class FitProblem:
     y: np.ndarray | None = None
     reader: object = None  # With no x and y, the user's function, which has the data within it.
     pilot: VectorFunction | None = None  # Residuals with nearly the same minimum, which is easier to find.
+    # For a fit by models: the residuals before `loss`, in the user's shape. None stands for `residuals`.
+    observed: VectorFunction | None = None
+    loss: RobustLoss | None = None
+    has_means: bool = False  # Whether `observed` stacks them with the means of the counts.
+    catch: tuple[type[Exception], ...] = ()
 
     @property
     def problems(self) -> int | None:
@@ -76,6 +97,12 @@ def filled(starts: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> np.ndarr
         plain = np.where(np.isinf(lower), np.where(np.isinf(upper), 1, upper - 1), lower + 1)
         plain = np.where(np.isfinite(lower) & np.isfinite(upper), lower / 2 + upper / 2, plain)
     return np.where(missing, plain, starts)
+
+
+def flat(values: np.ndarray) -> np.ndarray:
+    """Real numbers along one axis."""
+    values = np.ravel(values)
+    return np.concatenate([values.real, values.imag]) if np.iscomplexobj(values) else values
 
 
 def sum_of_squares(residuals: VectorFunction) -> Callable[..., float]:

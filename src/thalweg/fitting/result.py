@@ -1,6 +1,7 @@
 """The outcome of a fit."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -10,9 +11,9 @@ from numpy.typing import ArrayLike
 from thalweg.fitting.covariance import Options, robust_unit
 from thalweg.fitting.curvature import natural_steps, slope
 from thalweg.fitting.domain import forgiving
-from thalweg.fitting.formulation import Formulation, flat
+from thalweg.fitting.formulation import Formulation
 from thalweg.fitting.inputs.data import CHUNK, read_x
-from thalweg.fitting.problem import answers_of
+from thalweg.fitting.problem import answers_of, flat
 from thalweg.fitting.profile import profile_end
 from thalweg.problem.options import function as checked_function
 from thalweg.problem.options import real_number
@@ -47,6 +48,9 @@ class Statistics(NamedTuple):
     upper: np.ndarray
     points: int | np.ndarray | None
     varied: int | np.ndarray  # The parameters that aren't fixed, less the equality constraints.
+    is_measured: bool = (
+        False  # Whether a fit by models ended at a minimum, so it has errors even if it failed.
+    )
 
 
 class Fit(Result):
@@ -88,7 +92,7 @@ class Fit(Result):
 
     @cached_property
     def stderr(self) -> dict[str, Value]:
-        """The standard errors by name: 0 if fixed, infinite if undetermined, and NaN if the fit failed."""
+        """The standard errors by name: 0 if fixed, infinite if undetermined, and NaN short of a minimum."""
         return self._by_name(self._errors)
 
     @cached_property
@@ -175,7 +179,7 @@ class Fit(Result):
         fun, rise = np.ravel(self.fun).astype(float), quantile**2 * self._unit_rise
         steps = quantile[:, None] * self._errors.reshape(answers.shape)
         assert self._options is not None
-        problem, options, ends = forgiving(form.problem), self._options.placement(), {}
+        problem, options, ends = replace(forgiving(form.problem), catch=()), self._options.placement(), {}
         for i, name in enumerate(self.names):
             low, high = (
                 self._as_map(profile_end(problem, answers, fun, rise, i, steps[:, i], side, options))
@@ -230,9 +234,10 @@ class Fit(Result):
 
         values = np.full((len(points), *shape), np.nan, np.result_type(first, float))
         errors = np.full(values.shape, np.nan)
+        least_steps = form.observations.steps if form.observations else None  # Shorter ones see only noise.
         for rows in np.array_split(good, min(len(good), 1 + values.size * size // CHUNK)):
             box = (ends[rows % len(ends)] for ends in (form.problem.lower, form.problem.upper))
-            pair = _propagate(curves, points[rows], covariances[rows], *box)
+            pair = _propagate(curves, points[rows], covariances[rows], *box, least_steps=least_steps)
             values[rows], errors[rows] = (np.moveaxis(table, -1, 0) for table in pair)
         return Estimate(*(table.reshape(form.shape + shape)[()] for table in (values, errors)))
 
@@ -273,6 +278,10 @@ class Fit(Result):
         return answers_of(self)
 
     @property
+    def _has_errors(self) -> bool | np.ndarray:
+        return self._statistics.is_measured or self.success
+
+    @property
     def _dofs(self) -> np.ndarray:
         return np.asarray(self.dof).ravel()
 
@@ -292,7 +301,7 @@ class Fit(Result):
             return self._scale / (2 if self._statistics.kind == "likelihood" else 1)
         answers, dof = self._answers, self._dofs
         rise, points = np.full(len(answers), np.inf), dof + self._statistics.varied
-        for row in np.flatnonzero(np.ravel(self.success) & (dof > 0)).tolist():
+        for row in np.flatnonzero(np.ravel(self._has_errors) & (dof > 0)).tolist():
             r = np.nan_to_num(flat(form.residuals_at(row, answers[row])))
             rise[row] = robust_unit(form.loss, r, points[row], dof[row])
         return rise
@@ -307,7 +316,7 @@ class Fit(Result):
             np.sqrt(errors, out=errors)
         errors[np.isinf(self._scale)] = np.inf
         np.copyto(errors, 0, where=statistics.lower == statistics.upper)
-        errors[~np.ravel(self.success)] = np.nan
+        errors[~np.ravel(self._has_errors)] = np.nan
         if not statistics.shape:
             errors[statistics.undetermined] = np.inf
         else:
@@ -348,7 +357,9 @@ class Fit(Result):
     def _keep_residuals(self) -> None:
         """Compute those of a single problem while the model is at hand."""
         form = self._form
-        if form is not None and not form.shape and form.still_gives(self._answers, np.ravel(self.fun)):
+        if form is None or form.shape or "residuals" in vars(self):
+            return
+        if form.still_gives(self._answers, np.ravel(self.fun)):
             self.residuals  # noqa: B018
 
 
@@ -358,10 +369,15 @@ def _propagate(
     covariance: np.ndarray,
     lower: np.ndarray,
     upper: np.ndarray,
+    *,
+    least_steps: np.ndarray | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The delta method, for x[..., n]. The error is infinite where an undetermined parameter has a say."""
     errors = np.sqrt(covariance.diagonal(axis1=-2, axis2=-1))
-    value, steps = function(x), natural_steps(x, errors)
+    value, steps = (
+        function(x),
+        np.maximum(natural_steps(x, errors), 0 if least_steps is None else least_steps),
+    )
     with np.errstate(all="ignore"):
         slopes = np.stack([slope(function, x, i, steps, lower, upper) for i in range(x.shape[-1])], axis=-1)
         known = np.where(np.isfinite(covariance), covariance, 0)

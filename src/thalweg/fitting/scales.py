@@ -40,23 +40,6 @@ def scales_of(problem: FitProblem) -> DataScales:
     )
 
 
-def random_starts(problem: FitProblem, count: int, rng: np.random.Generator) -> np.ndarray:
-    """[count, n]: the guess, or with none a place among the data or a size that they suggest."""
-    scales, (lower, upper) = scales_of(problem), problem.box(0)
-    shape = (count, len(lower))
-    values = rng.choice(scales.sizes, shape) * 10 ** rng.uniform(-1.5, 0.7, shape)
-    values *= rng.choice([1, -1], shape, p=[0.85, 0.15])
-    if scales.ranges:
-        places = rng.uniform(*np.moveaxis(rng.choice(scales.ranges, shape), -1, 0))
-        values = np.where(rng.random(shape) < 0.4, places, values)
-    with np.errstate(all="ignore"):
-        share, is_closed = rng.random(shape), np.isfinite(lower) & np.isfinite(upper)
-        within = np.where(np.isfinite(lower), lower + abs(values), upper - abs(values))
-        within = np.where(is_closed, lower * (1 - share) + upper * share, within)
-    values = np.where((values >= lower) & (values <= upper), values, np.clip(within, lower, upper))
-    return np.where(np.isnan(problem.starts), values, problem.starts)
-
-
 def _distinct(columns: Iterable[np.ndarray]) -> list[np.ndarray]:
     """The finite values of each column that has any, in order. Of complex ones, their moduli."""
     found = []

@@ -4,14 +4,17 @@ import os
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from time import monotonic
+from typing import Any
 
 import numpy as np
 
 from thalweg.fitting import stages
+from thalweg.fitting.by_models import by_models, if_noisy, reason_for_models
 from thalweg.fitting.curvature import measure, measure_likelihoods
+from thalweg.fitting.domain import check_callable, forgiving
 from thalweg.fitting.misfit import may_have_pattern
 from thalweg.fitting.problem import FitProblem, answers_of
+from thalweg.fitting.scales import scales_of
 from thalweg.fitting.stages import Setting, Solution
 from thalweg.problem.options import RunOptions, read_seed, real_dtype
 from thalweg.status import SENTENCES, Status
@@ -26,27 +29,52 @@ _CUT_SHORT = (Status.OUT_OF_EVALUATIONS, Status.OUT_OF_TIME, Status.STOPPED)
 
 def solve_fit(problem: FitProblem, method: str, **options: object) -> Solution:
     """`method` is "auto" or "local". The options are those of `search` from `seed` on, not yet checked."""
-    began, is_global = monotonic(), method == "auto"
+    is_global = method == "auto"
     dtype, seed = real_dtype(options.pop("dtype", None)), read_seed(options.pop("seed", None))  # type: ignore[arg-type]
     setting = Setting(RunOptions(problem.problems, **options), dtype, seed)  # type: ignore[arg-type]
+    setting.scales = scales_of(problem) if is_global else None
+    if reason := reason_for_models(problem, setting, is_global):
+        return by_models(problem, setting, is_global, reason)
+    if is_global and not problem.constraints:  # With them, a trial might be where no call is allowed.
+        check_callable(problem)
+        problem = forgiving(problem)
     if problem.residuals is None or problem.constraints:
-        return _solve_for_cost(problem, is_global, setting, began)
-    if is_global:
-        return _solve_globally(problem, setting, began)
-    solution = stages.levenberg_marquardt(problem, setting)
-    if problem.problems is None and solution.result.success and 1 not in solution.undetermined.tobytes():
+        return _solve_for_cost(problem, is_global, setting)
+    return _solve_globally(problem, setting) if is_global else _solve_locally(problem, setting)
+
+
+def _despite_noise(problem: FitProblem, setting: Setting, solution: Solution, is_global: bool) -> Solution:
+    """The solution; or where the noise of a model that runs as Python has stalled it, one by models."""
+    if not problem.batch and solution.result.status in _IN_DOUBT:
+        later, calls = if_noisy(problem, setting, is_global, solution.result)
+        if later is not None and later.result.status != Status.STALLED:
+            return later
+        solution.result.nfev = solution.result.nfev + calls if later is None else later.result.nfev
+    return solution
+
+
+def _solve_locally(problem: FitProblem, setting: Setting) -> Solution:
+    solution = _despite_noise(problem, setting, stages.levenberg_marquardt(problem, setting), False)
+    is_plain = not problem.batch and solution.result.success and 1 not in solution.undetermined.tobytes()
+    if is_plain or solution.observations:
         return solution
     # Where the Jacobian has lost rank, the descent may be on a plateau or a saddle.
     doubts = solution.undetermined.any(axis=1) & solution.result.success
-    sequel = _Sequel(problem, solution, setting, began)
+    sequel = _Sequel(problem, solution, setting)
     rows = sequel.run(stages.quasi_newton, doubts | np.isin(solution.result.status, _IN_DOUBT))
     sequel.run(stages.levenberg_marquardt, rows, judges=False)
     return solution
 
 
-def _solve_globally(problem: FitProblem, setting: Setting, began: float) -> Solution:
-    solution = stages.redraw_terms(problem, setting)
-    result, sequel = solution.result, _Sequel(problem, solution, setting, began)
+def _solve_globally(problem: FitProblem, setting: Setting) -> Solution:
+    solution, calls = if_noisy(problem, setting, True)
+    if solution is None:
+        solution = stages.redraw_terms(problem, setting.after(calls))
+        solution.result.nfev += calls
+        solution = _despite_noise(problem, setting, solution, True)
+    if solution.observations:
+        return solution
+    result, sequel = solution.result, _Sequel(problem, solution, setting)
 
     def claimed_costs(chosen: np.ndarray | np.bool_ | bool) -> np.ndarray:
         return np.where(chosen & np.ravel(result.success), np.ravel(result.fun), np.nan)
@@ -70,7 +98,7 @@ def _solve_globally(problem: FitProblem, setting: Setting, began: float) -> Solu
     return solution
 
 
-def _solve_for_cost(problem: FitProblem, is_global: bool, setting: Setting, began: float) -> Solution:
+def _solve_for_cost(problem: FitProblem, is_global: bool, setting: Setting) -> Solution:
     """Without residuals. The start's own minimum comes first, so that an equal one can't displace it."""
     if not is_global:
         solution = stages.quasi_newton(problem, setting)
@@ -78,8 +106,8 @@ def _solve_for_cost(problem: FitProblem, is_global: bool, setting: Setting, bega
         # A checkpoint knows its search by its start, which must not change with a drawn seed.
         is_blind = not problem.batch and np.isnan(problem.starts).any() and setting.run.checkpoint is None
         first = stages.multistart if is_blind else stages.quasi_newton
-        solution = first(problem, setting._replace(run=replace(setting.run, checkpoint=None)))
-        sequel = _Sequel(problem, solution, setting, began)
+        solution = first(problem, setting.but(checkpoint=None))
+        sequel = _Sequel(problem, solution, setting)
         rows = sequel.run(stages.search, ~np.isin(solution.result.status, _CUT_SHORT), "")
         sequel.run(stages.quasi_newton, rows & sequel.has_moved)  # The search had to close any open end.
     answers, unmeasured = answers_of(solution.result), np.isfinite(solution.result.fun)
@@ -101,11 +129,9 @@ def _solve_for_cost(problem: FitProblem, is_global: bool, setting: Setting, bega
 class _Sequel:
     """Later stages, which go on from a solution's answers within what is left of the limits, and amend it."""
 
-    def __init__(self, problem: FitProblem, solution: Solution, setting: Setting, began: float) -> None:
-        self.problem, self.solution, self.began = problem, solution, began
-        self.setting = (
-            setting if solution.result.seed is None else setting._replace(seed=solution.result.seed)
-        )
+    def __init__(self, problem: FitProblem, solution: Solution, setting: Setting) -> None:
+        self.problem, self.solution, seed = problem, solution, solution.result.seed
+        self.setting = setting if seed is None else replace(setting, seed=seed)
         self.has_moved = np.zeros(problem.problems or 1, bool)
 
     def run(
@@ -119,11 +145,10 @@ class _Sequel:
         rows, goes_on = np.flatnonzero(chosen), np.zeros_like(self.has_moved)
         if not len(rows):
             return goes_on
-        evaluations = run.max_evaluations and run.max_evaluations - int(np.ravel(result.nfev)[rows].max())
-        if evaluations == 0:
-            if judges:
-                status = Status.OUT_OF_EVALUATIONS
-                self._assign(rows, {"success": False, "status": status, "message": SENTENCES[status]})
+        if (spent := int(np.ravel(result.nfev)[rows].max())) == run.max_evaluations:
+            status = Status.OUT_OF_EVALUATIONS
+            verdict = {"success": False, "status": status, "message": SENTENCES[status]}
+            self._assign(rows, np.full(len(rows), judges), verdict)
             return goes_on
         answers, lower, upper, starts = (
             values[rows % len(values)]
@@ -138,17 +163,13 @@ class _Sequel:
             upper=upper,
             batch=tuple(column[rows] for column in problem.batch),
         )
-        run = replace(
-            run,
+        left = self.setting.after(
+            spent,
             problems=part.problems,
-            max_evaluations=evaluations,
-            max_seconds=run.max_seconds and max(run.max_seconds - (monotonic() - self.began), 0),
             callback=run.callback if part.problems == problem.problems else None,  # It expects every row.
-            checkpoint=None
-            if suffix is None or run.checkpoint is None
-            else os.fspath(run.checkpoint) + suffix,
+            checkpoint=None if suffix is None else run.checkpoint and os.fspath(run.checkpoint) + suffix,
         )
-        self._merge(rows, stage(part, self.setting._replace(run=run)), judges)
+        self._merge(rows, stage(part, left), judges)
         goes_on[rows] = (np.isfinite(result.fun) & ~np.isin(result.status, _CUT_SHORT)).ravel()[rows]
         return goes_on
 
@@ -158,35 +179,29 @@ class _Sequel:
         with np.errstate(invalid="ignore"):
             margin = REALLY_LOWER * abs(before)
             moves = ~(after >= before - margin) & ~np.isnan(after) if judges else after <= before + margin
-        self.has_moved[rows] = moves
-        solution.inverse_gram[rows[moves]] = later.inverse_gram[moves]
-        solution.undetermined[rows[moves]] = later.undetermined[moves]
-        if fields["seed"] is None:
-            fields["seed"] = found["seed"]
-        is_batch, verdict = self.problem.problems is not None, {name: found[name] for name in _VERDICT}
         # A success at a higher cost says nothing of the answer.
-        speaks = ~(found["success"] & (after > before + margin))
+        speaks = judges & ~(found["success"] & (after > before + margin))
         if self.setting.run.max_evaluations is None:  # Nor does a search that gave up with nothing lower.
             has_given_up = np.equal(found["status"], Status.OUT_OF_EVALUATIONS)
             speaks &= ~(has_given_up & ~moves & np.ravel(fields["success"])[rows])
-        if judges and is_batch:
-            self._assign(rows[speaks], {name: v if v is None else v[speaks] for name, v in verdict.items()})
-        elif judges and speaks[0]:
-            self._assign(rows, verdict)
-        if is_batch:
-            for name in ("nfev", "nit"):
-                fields[name][rows] += found[name]
-            self._assign(rows[moves], {name: found[name][moves] for name in ("x", "fun")})
-            return
-        fields |= {name: fields[name] + found[name] for name in ("nfev", "nit")}
-        if moves[0]:
-            solution.minima += ((fields["x"], fields["fun"]),) * bool(judges and np.isfinite(before[0]))
-            fields |= {name: found[name] for name in ("x", "fun")}
+        if judges and not self.problem.batch and moves[0] and np.isfinite(before[0]):
+            solution.minima += ((fields["x"], fields["fun"]),)
+        self.has_moved[rows] = moves
+        solution.inverse_gram[rows[moves]] = later.inverse_gram[moves]
+        solution.undetermined[rows[moves]] = later.undetermined[moves]
+        fields["seed"] = found["seed"] if fields["seed"] is None else fields["seed"]
+        counts = {name: np.ravel(fields[name])[rows] + found[name] for name in ("nfev", "nit")}
+        self._assign(rows, np.ones(len(rows), bool), counts)
+        self._assign(rows, speaks, {name: found[name] for name in _VERDICT})
+        self._assign(rows, moves, {name: found[name] for name in ("x", "fun")})
 
-    def _assign(self, rows: np.ndarray, values: dict[str, object]) -> None:
+    def _assign(self, rows: np.ndarray, chosen: np.ndarray, values: dict[str, Any]) -> None:
+        """Each is as in the result of these rows, or one for them all. Only the chosen rows take it."""
         fields = vars(self.solution.result)
         for name, value in values.items():
-            if value is not None and self.problem.problems is None:
-                fields[name] = value
-            elif value is not None and fields[name] is not None:
-                fields[name][rows] = value
+            if value is None or not chosen.any():
+                continue
+            if not self.problem.batch:
+                fields[name] = value.item() if name in ("nfev", "nit") else value
+            elif fields[name] is not None:
+                fields[name][rows[chosen]] = value[chosen] if np.ndim(value) else value

@@ -1,15 +1,16 @@
 """The methods that a fit may run, each on a `FitProblem` from its starts."""
 
 import math
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
+from time import monotonic
+from typing import Any
 
 import numpy as np
 
 from thalweg.driver.solve import solve
 from thalweg.evaluators.cost import Cost
-from thalweg.fitting.problem import FitProblem, VectorFunction, answers_of, sum_of_squares
-from thalweg.fitting.scales import random_starts, scales_of
+from thalweg.fitting.problem import FitProblem, Observations, VectorFunction, answers_of, sum_of_squares
+from thalweg.fitting.scales import DataScales, scales_of
 from thalweg.methods.descent import Descent
 from thalweg.methods.feasible_sqp import FeasibleSqp, constrain
 from thalweg.methods.least_squares import LevenbergMarquardt
@@ -17,25 +18,41 @@ from thalweg.methods.quasi_newton import QuasiNewton
 from thalweg.methods.search import SearchSolver
 from thalweg.problem.bounds import Box, box
 from thalweg.problem.constraint_forms import read_constraints
-from thalweg.problem.options import RunOptions, draw_seed
+from thalweg.problem.options import RunOptions
 from thalweg.problem.variables import read_variables
 from thalweg.results.result import Result
 
 # How far a search reaches past its start towards an open end: in units of the start or the data, whichever is
 # larger; of the start alone, with no data to be seen; and with no start either.
 DATA_REACH, OPEN_REACH, BLIND_REACH = 10, 100, 1e6
-STARTS_PER_PARAMETER, EVALUATIONS_PER_START = (
-    24,
-    100,
-)  # Of a multistart. The second is for each parameter too.
+# Of a multistart. The second is for each parameter too.
+STARTS_PER_PARAMETER, EVALUATIONS_PER_START = 24, 100
 
 
-class Setting(NamedTuple):
+@dataclass(eq=False)
+class Setting:
     """What the user's options leave for a stage."""
 
     run: RunOptions
     dtype: np.dtype
     seed: int | None
+    scales: DataScales | None = None  # Of the whole problem, for a global fit.
+    began: float = field(default_factory=monotonic)
+
+    def but(self, **options: Any) -> "Setting":
+        return replace(self, run=replace(self.run, **options), began=monotonic())
+
+    def after(self, evaluations: int, **options: Any) -> "Setting":
+        """What is left, now that so many have been made. There must be some."""
+        most, seconds = self.run.max_evaluations, self.run.max_seconds
+        seconds = seconds and max(seconds - (monotonic() - self.began), 0)
+        return self.but(max_evaluations=most and most - evaluations, max_seconds=seconds, **options)
+
+    def halved(self, **options: Any) -> "Setting":
+        """For a stage that only prepares another."""
+        most, seconds = self.run.max_evaluations, self.run.max_seconds
+        half = {"max_evaluations": most and most // 2, "max_seconds": seconds and seconds / 2}
+        return self.but(**half | options, callback=None)
 
 
 @dataclass(eq=False)
@@ -49,11 +66,19 @@ class Solution:
     inverse_gram: np.ndarray
     undetermined: np.ndarray  # [problems or 1, n]
     minima: tuple[tuple[np.ndarray, float], ...] = ()  # Others that a single problem met, as (x, cost).
+    observations: Observations | None = None  # Of a fit by models.
+
+
+def solver_of(problem: FitProblem, setting: Setting, is_global: bool) -> LevenbergMarquardt:
+    box = _own_box(problem, setting.dtype)
+    if not is_global:
+        return LevenbergMarquardt(problem.filled_starts(), *box)
+    sizes, ranges, _ = setting.scales or scales_of(problem)
+    return LevenbergMarquardt(problem.starts, *box, True, seed=setting.seed, scales=sizes, ranges=ranges)
 
 
 def levenberg_marquardt(problem: FitProblem, setting: Setting) -> Solution:
-    lower, upper = _own_box(problem, setting.dtype)
-    return _least_squares(LevenbergMarquardt(problem.filled_starts(), lower, upper), problem, setting)
+    return _least_squares(solver_of(problem, setting, False), problem, setting)
 
 
 def redraw_terms(
@@ -61,35 +86,21 @@ def redraw_terms(
 ) -> Solution:
     if problem.pilot and not is_thorough and np.isnan(problem.starts).any():
         return _after_pilot(problem, problem.pilot, setting)
-    scales = scales_of(problem)
-    solver = LevenbergMarquardt(
-        problem.starts,
-        *_own_box(problem, setting.dtype),
-        is_global=True,
-        is_thorough=is_thorough,
-        trusts_guess=trusts_guess,
-        seed=setting.seed,
-        scales=scales.sizes,
-        ranges=scales.ranges,
-    )
+    solver = solver_of(problem, setting, True)
+    solver.is_thorough, solver.trusts_guess = is_thorough, trusts_guess
     return _least_squares(solver, problem, setting)
 
 
 def _after_pilot(problem: FitProblem, pilot: VectorFunction, setting: Setting) -> Solution:
-    """The pilot's best fit is the guess. It gets at most half of each limit."""
+    """The pilot's best fit is the guess."""
     run, problem = setting.run, replace(problem, pilot=None)
     if run.max_evaluations == 1 or run.checkpoint is not None:  # A checkpoint knows its run by its guess.
         return redraw_terms(problem, setting)
-    evaluations, seconds = (
-        run.max_evaluations and run.max_evaluations // 2,
-        run.max_seconds and run.max_seconds / 2,
-    )
-    half = replace(run, max_evaluations=evaluations, max_seconds=seconds)
-    plain = replace(problem, cost=sum_of_squares(pilot), residuals=pilot)
-    first = redraw_terms(plain, setting._replace(run=replace(half, callback=None))).result
-    solution = redraw_terms(
-        replace(problem, starts=answers_of(first)), Setting(half, setting.dtype, first.seed)
-    )
+    first = redraw_terms(
+        replace(problem, cost=sum_of_squares(pilot), residuals=pilot), setting.halved()
+    ).result
+    left = replace(setting.after(int(np.max(first.nfev))), seed=first.seed)
+    solution = redraw_terms(replace(problem, starts=answers_of(first)), left)
     solution.result.nfev += first.nfev
     return solution
 
@@ -99,7 +110,7 @@ def quasi_newton(problem: FitProblem, setting: Setting) -> Solution:
     starts, size = problem.filled_starts().astype(setting.dtype), len(problem.names)
     ends = box(_pairs(problem.lower, problem.upper), setting.dtype, size, problem.names, problem.problems)
     solver: Descent = QuasiNewton(starts, (size,), box=ends)
-    cost = _cost(problem, starts[0])
+    cost = cost_of(problem, starts[0])
     if rows := constrain(cost, problem.constraints, ends):
         solver = FeasibleSqp(starts, (size,), box=ends, constraints=rows)
     return _unmeasured(solve(solver, cost, setting.run))
@@ -107,31 +118,26 @@ def quasi_newton(problem: FitProblem, setting: Setting) -> Solution:
 
 def multistart(problem: FitProblem, setting: Setting) -> Solution:
     """For a single problem: a descent from where the best of many random ones ended."""
-    seed = draw_seed() if setting.seed is None else setting.seed
     run, count = setting.run, STARTS_PER_PARAMETER * int(np.isnan(problem.starts).sum())
     each = min(EVALUATIONS_PER_START * len(problem.names), (run.max_evaluations or math.inf) // (2 * count))
     if each < len(problem.names):
         return quasi_newton(problem, setting)
-    seconds = run.max_seconds and run.max_seconds / 2
-    many = replace(run, problems=count, max_evaluations=int(each), max_seconds=seconds, callback=None)
-    starts = random_starts(problem, count, np.random.default_rng(seed))
-    found = quasi_newton(replace(problem, starts=starts), setting._replace(run=many)).result
+    solver = solver_of(problem, replace(setting, dtype=np.dtype(float)), True)
+    many = setting.halved(problems=count, max_evaluations=int(each))
+    found = quasi_newton(replace(problem, starts=solver.draws(count)), many).result
     # One that ran off, as a mixture's does into a spike, loses to any that converged.
     best = np.lexsort([np.asarray(found.fun), ~np.asarray(found.success) & np.any(found.success)])[0]
     if np.isfinite(np.asarray(found.fun)[best]):
         problem = replace(problem, starts=np.clip(answers_of(found)[[best]], problem.lower, problem.upper))
     spent = int(np.sum(found.nfev))
-    left = replace(
-        run, max_evaluations=run.max_evaluations and run.max_evaluations - spent, max_seconds=seconds
-    )
-    solution = quasi_newton(problem, setting._replace(run=left))
-    solution.result.nfev, solution.result.seed = solution.result.nfev + spent, seed
+    solution = quasi_newton(problem, setting.after(spent))
+    solution.result.nfev, solution.result.seed = solution.result.nfev + spent, solver.seed
     return solution
 
 
 def search(problem: FitProblem, setting: Setting) -> Solution:
     starts = problem.filled_starts()
-    if np.isnan(largest := scales_of(problem).largest):
+    if np.isnan(largest := (setting.scales or scales_of(problem)).largest):
         reach = np.where(np.isnan(problem.starts), BLIND_REACH, OPEN_REACH) * np.where(starts, abs(starts), 1)
     else:
         reach = DATA_REACH * np.maximum(abs(starts), largest)
@@ -142,7 +148,7 @@ def search(problem: FitProblem, setting: Setting) -> Solution:
     variables = read_variables(pairs, None, setting.dtype, problem.problems)
     rows, function = read_constraints(problem.constraints, variables)
     x0 = variables.starts(starts[:, None] if len(starts) > 1 else starts, problem.problems)
-    cost = _cost(problem, variables.middle())
+    cost = cost_of(problem, variables.middle())
     if rows is not None:
         cost.constraints, cost.constraint_count = function, rows.nonlinear
     solver = SearchSolver(variables, starts=x0, seed=setting.seed, constraints=rows)
@@ -151,9 +157,15 @@ def search(problem: FitProblem, setting: Setting) -> Solution:
 
 def _least_squares(solver: LevenbergMarquardt, problem: FitProblem, setting: Setting) -> Solution:
     example = problem.filled_starts()[0] if solver.is_global else solver.starts[0]
-    result = solve(solver, _cost(problem, example.astype(setting.dtype)), setting.run)
+    result = solve(solver, cost_of(problem, example.astype(setting.dtype)), setting.run)
     inverse = np.asarray(vars(result).pop("hess_inv"), float).reshape(-1, len(example), len(example))
     return Solution(result, inverse, np.isinf(inverse.diagonal(0, 1, 2)), solver.minima)
+
+
+def observed_solution(result: Result) -> Solution:
+    """From the result of a fit by models."""
+    seen: Observations = vars(result).pop("_observations")
+    return Solution(result, seen.inverse_gram[None], seen.undetermined[None], seen.minima, seen)
 
 
 def _unmeasured(result: Result) -> Solution:
@@ -166,7 +178,7 @@ def _unmeasured(result: Result) -> Solution:
     )
 
 
-def _cost(problem: FitProblem, example: np.ndarray) -> Cost:
+def cost_of(problem: FitProblem, example: np.ndarray) -> Cost:
     return Cost(
         problem.cost,
         example,

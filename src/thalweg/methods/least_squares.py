@@ -3,14 +3,15 @@
 import hashlib
 import math
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from thalweg.engine.declarations import c_enum
+from thalweg.engine.host import Host
 from thalweg.engine.lm import gram_widths, lm_settings
-from thalweg.engine.stepper import RecordArray, Records, Settings, Table
+from thalweg.engine.stepper import RecordArray, Records, Settings, Stepper, Table, rules
 from thalweg.methods.method import Solver
 from thalweg.problem.options import draw_seed
 from thalweg.status import Status
@@ -117,6 +118,26 @@ class LevenbergMarquardt(Solver):
         box, rows = records.array("lm.box"), slice(records.first, records.first + records.count)
         for place, values in enumerate((self.starts, self.lower, self.upper)):
             box[:, place] = values[rows] if len(values) > 1 else values
+
+    def draws(self, count: int, first: int = 0, keeps_guess: bool = True) -> np.ndarray:
+        """[count, size]: random candidates as a global fit opens with. Each `first` gives others."""
+        starts = self.starts if keeps_guess else self.starts * math.nan
+        solver = replace(self, starts=starts, is_global=True, seed=self.seed or 0)
+        settings = solver.settings(False, False) | {"rules": rules(self.size)}
+        records, blocks = (
+            Records.new(Stepper(self.name, np.dtype(float), settings)),
+            [np.zeros((0, self.size))],
+        )
+        host = Host(records)
+        while sum(map(len, blocks)) < count:
+            records.clear()
+            records.ledger["problem"] = first + len(blocks)
+            solver.start(records)
+            host.advance(0, 0)
+            block = host.block(0)
+            assert block is not None
+            blocks.append(block.points.copy())
+        return np.vstack(blocks)[:count]
 
     def own_bounds(self, records: Records) -> tuple[np.ndarray, np.ndarray]:
         box = records.array("lm.box")

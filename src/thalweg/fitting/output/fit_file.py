@@ -66,8 +66,9 @@ def _fields(
     )
     inverse_gram = np.array(own["inverse_gram"], float).reshape(problems, size, size)
     undetermined = np.array(own["undetermined"], bool).reshape(problems, size)
+    kind, is_absolute, is_measured = own["kind"], bool(own["is_absolute"]), bool(own.get("is_measured"))
     fields["_statistics"] = statistics_type(
-        shape, own["kind"], bool(own["is_absolute"]), inverse_gram, undetermined, lower, upper, points, varied
+        shape, kind, is_absolute, inverse_gram, undetermined, lower, upper, points, varied, is_measured
     )
     fields["names"], fields["alternatives"] = names, None
     if own["alternatives"] is not None:

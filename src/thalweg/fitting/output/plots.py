@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from thalweg.fitting.formulation import flat
+from thalweg.fitting.problem import flat
 from thalweg.results.plots import _new_figure, plot_result
 from thalweg.storage import StrPath
 from thalweg.text import printable

@@ -1,0 +1,1 @@
+"""A least-squares fit by a model of each residual, for models that are slow or noisy."""
