@@ -3,7 +3,8 @@
 Each solver descends from the same start, and sees only the residuals. A budget is so many times n + 1 calls.
 A problem is solved once a call's exact cost is within a tenth of a standard error of the minimum, or at
 an exact fit 1e-12 of the first. "With errors" counts our fits that end in success within each budget, and
-whose standard errors are right to 10%. Our constants were tuned on the first two sets.
+whose standard errors are right to 10%. Our constants were tuned on the first two sets. An
+integrator's own error puts some of the third beyond any solver's reach.
 """
 
 import warnings

@@ -17,6 +17,7 @@ from thalweg.compiler.program import Program
 from thalweg.compiler.purity.functions import is_library_code
 from thalweg.driver.job import Job
 from thalweg.driver.modes import Compiled, compile_one_problem
+from thalweg.evaluators.simulator import simulator_of
 
 # A sketch is made twice for each callback, so it looks at no more than these.
 MAX_OBJECTS = 1000
@@ -42,7 +43,7 @@ class Watch:
         self._programs = job.mode.programs if isinstance(job.mode, Compiled) else None
         self._roots: list[object] = [*cost.batch]
         if self._programs is None:
-            self._roots += [cost.fun, cost.jac, *cost.args]
+            self._roots += [simulator_of(cost.fun).fun, cost.jac, *cost.args]
         if self._programs is None or self._programs.constraints is None:
             self._roots.append(cost.constraints)
         self._before = _Sketch([])

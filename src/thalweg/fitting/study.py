@@ -45,6 +45,8 @@ class ResidualSimulator(Simulator):
         outputs = np.array(returned)  # A copy, as the function may fill the same array at each call.
         if outputs.dtype.kind not in "fiubc":
             raise TypeError(f"The residuals must be numbers, but have the dtype {outputs.dtype}.")
+        if not outputs.size:
+            raise ValueError("There are no residuals: the function returned an empty array.")
         outputs = outputs.astype(np.result_type(outputs, float), copy=False)
         with np.errstate(all="ignore"):
             r = self.residuals(outputs)
@@ -194,7 +196,7 @@ class ResidualStudy(TrialLog):
             (self.ranked() or [Trial(self._start * math.nan, self.simulator.read(math.nan))])[0]
         )
         if answer is not None and best.cost < answer.call.cost - method.margin:
-            answer = None
+            answer, status = None, Status.STALLED if status == Status.CONVERGED else status
         if status == Status.OUT_OF_EVALUATIONS and answer is not None:
             status = method.verdict_at_limit
         elif status == Status.OUT_OF_EVALUATIONS and best.cost == math.inf:

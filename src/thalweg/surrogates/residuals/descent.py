@@ -11,6 +11,7 @@ import numpy as np
 
 from thalweg.status import Status
 from thalweg.surrogates.residuals.models import Calls, Evaluation, ResidualModels, Round, SquaresProblem
+from thalweg.surrogates.residuals.opening import open_axes
 from thalweg.surrogates.residuals.stencil import (
     EPSILON,
     PROBE_CALLS,
@@ -26,7 +27,7 @@ from thalweg.surrogates.residuals.stencil import (
 )
 
 # Tuned on the benchmark `fits_by_models`. Lengths are in the variables' units.
-FIRST_STEP, FIRST_RADIUS, LEAST_RADIUS = 0.002, 0.5, 1e-9
+FIRST_RADIUS, LEAST_RADIUS = 0.5, 1e-9
 PROBED_RADIUS = 0.03  # Within it, several failures in a row may mean noise.
 POINTS_PER_VARIABLE = 3  # In a model.
 POISED = 2.0  # The doubt about the slopes, in radii, up to which the radius is to blame for a failure.
@@ -38,7 +39,7 @@ SETTLED, NEAR = 1e-4, 2.0  # At which to measure: usually, and when the budget i
 TIGHT, LOOSE, NOISY = 1e-4, 1e-2, 0.2  # That count as none: usually, with no way to do better, and in noise.
 SHORT = 0.02  # A step after which the Jacobian needn't be measured again.
 IDLE = 1e-2  # A variable has no say if its whole unit changes the residuals by less than this share.
-EXACT = 1e-10  # Residuals that are this share of their terms count as 0.
+EXACT = 1e-10  # Residuals that are this share of what the variables' units change count as 0.
 
 
 class Minimum(NamedTuple):
@@ -52,9 +53,8 @@ class GaussNewton:
     def __init__(self, problem: SquaresProblem, start: Evaluation) -> None:
         self.problem, self.centre, self.calls = problem, start, [start]
         self.radius, self.gain = FIRST_RADIUS, np.inf  # What the last step promised, if the radius let it.
-        widths = problem.upper - problem.lower
-        self._sizes = np.minimum(np.where(start.x == 0, 1, abs(start.x)), widths)
-        self.units, self._slopes = self._sizes, np.zeros((len(start.x), len(start.residuals)))
+        self.units = self._sizes = np.ones(len(start.x))
+        self._slopes = np.zeros((len(start.x), len(start.residuals)))
         self._probed_at = np.inf  # The radius.
         self._jump = 0.0, 0.0  # Noise that a probe may miss, and the cost where it was seen.
 
@@ -78,13 +78,18 @@ class GaussNewton:
         return self.centre.cost / max(len(self.centre.residuals) - len(self.centre.x), 1)
 
     @property
+    def _negligible(self) -> float:
+        """A norm of the residuals that counts as 0."""
+        return EXACT * float(np.linalg.norm(self._slopes * self.units[:, None]))
+
+    @property
     def _least_gain(self) -> float:
         """What rounding or noise would seem to offer at a minimum."""
-        return (EXACT * self.terms) ** 2 + self.noise**2 * len(self.centre.x) / len(self.centre.residuals)
+        return self._negligible**2 + self.noise**2 * len(self.centre.x) / len(self.centre.residuals)
 
     @property
     def is_exact(self) -> bool:
-        return self.centre.cost <= (EXACT * self.terms + 2 * self.noise) ** 2
+        return self.centre.cost <= (self._negligible + 2 * self.noise) ** 2
 
     @property
     def has_idle_variable(self) -> bool:
@@ -92,34 +97,15 @@ class GaussNewton:
         return bool((effects < IDLE * self.centre.cost**0.5).any())
 
     def begin(self) -> Calls[None]:
-        """A step along each axis. One that fails is reversed, and one with no clear effect is lengthened."""
-        problem, centre = self.problem, self.centre
-        x, rows = centre.x, np.arange(len(centre.x))
-        steps = FIRST_STEP * self._sizes * np.where(x < 0, -1, 1)
-        steps[(x + steps > problem.upper) | (x + steps < problem.lower)] *= -1
-        changes, calls = np.full(len(x), np.nan), {}
-        for attempt in range(4):
-            for row, call in zip(rows, (yield Round(x + np.diag(steps)[rows])), strict=True):
-                change = np.linalg.norm(call.residuals - centre.residuals) if call.cost < np.inf else np.nan
-                is_clearer = change >= 0 if np.isnan(changes[row]) else change > 30 * changes[row]
-                if is_clearer and call.x[row] != x[row]:
-                    changes[row], calls[row] = change, call
-                    self._slopes[row] = (call.residuals - centre.residuals) / (call.x[row] - x[row])
-                    self._sizes[row] = max(self._sizes[row], abs(call.x[row] - x[row]) / FIRST_STEP)
-                elif changes[row] > 0 or attempt > 1:
-                    steps[row] = 0
-            is_faint = changes <= 1e-9 * np.fmax.reduce(changes, initial=np.linalg.norm(centre.residuals))
-            steps *= np.where(np.isnan(changes), -1 / 10**attempt, np.where(is_faint, 1e4, 0))
-            if not len(rows := np.flatnonzero(steps)):
-                break
-        self.calls += calls.values()
-        self._sizes = np.minimum(self._sizes, problem.upper - problem.lower)
+        axes = yield from open_axes(self.problem, self.centre)
+        self._sizes, self._slopes = np.array([a.size for a in axes]), np.array([a.slopes for a in axes])
+        self.calls += [axis.evaluation for axis in axes if axis.evaluation]
         self.centre = min(self.calls, key=lambda call: call.cost)
 
     def _rescale(self) -> None:
         """A variable's unit is its size: more near 0, and less where it has more effect than the others."""
         norms, x = np.linalg.norm(self._slopes, axis=1), self.centre.x
-        telling = max(np.linalg.norm(self.centre.residuals), 0.01 * self.terms) / norms
+        telling = max(np.linalg.norm(self.centre.residuals), 0.01 * np.median(norms * abs(x))) / norms
         self._sizes = np.maximum(abs(x), np.fmin(self._sizes, telling))
         sizes = np.minimum(self._sizes, self.problem.upper - self.problem.lower)
         effects = norms * sizes

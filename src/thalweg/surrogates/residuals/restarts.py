@@ -129,7 +129,7 @@ class Restarts:
         is_noise = not self.has_pattern(r)
         self.is_plausible = self._is_determined and is_noise
         self._is_sound = is_noise or not descent.has_idle_variable
-        return descent.is_exact and not answer.curvature.undetermined.all()
+        return descent.is_exact
 
 
 def _lowest(calls: list[Evaluation]) -> Evaluation:
