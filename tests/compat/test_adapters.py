@@ -167,3 +167,23 @@ def test_basinhopping_keeps_a_minimum_at_a_kink():
 def test_slsqp_finds_a_feasible_point_of_a_level_cost():
     result = ours.minimize(lambda x: 0.0, [3, 3], constraints={"type": "eq", "fun": lambda x: x @ x - 1})
     assert result.success and result.x @ result.x == pytest.approx(1)
+
+
+@pytest.mark.parametrize("loss", ["linear", "cauchy"])
+def test_residuals_that_run_as_python_get_our_descent(loss):
+    def opaque(p):
+        return residuals(p) * bool(os.getpid())
+
+    solvers = []
+    listeners.append(lambda call: solvers.append((call.solver, bool(call.reason))))
+    try:
+        mine = ours.least_squares(opaque, [1, 1], loss=loss, f_scale=0.05)
+        info = ours.leastsq(opaque, [1, 1], full_output=True)[2]
+    finally:
+        listeners.pop()
+    assert solvers == [("Thalweg", True)] * 2
+    theirs = scipy.optimize.least_squares(opaque, mine.x, loss=loss, f_scale=0.05, ftol=1e-14)
+    assert_allclose(mine.x, theirs.x, rtol=1e-4)
+    minpacks = scipy.optimize.leastsq(opaque, [1, 1], full_output=True)[2]
+    assert info.keys() == minpacks.keys() and (info["ipvt"] == minpacks["ipvt"]).all()
+    assert_allclose(*(abs(np.triu(each["fjac"].T[:2])) for each in (info, minpacks)), rtol=1e-4)

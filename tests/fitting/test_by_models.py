@@ -112,6 +112,23 @@ def test_complex_residuals_by_name():
     assert_allclose(fit.residuals, matrix @ fit.x - data, atol=1e-9)
 
 
+def test_a_guess_may_be_wrong_by_many_decades():
+    fit = thalweg.fit(decay, T, 1e9 * Y, [1, 2e-3, 1], method="local", compile=False, max_evaluations=100)
+    assert_like_scipys(fit, y=1e9 * Y, truth=(3e14, 1e-3, 2e13))
+
+
+def test_a_callback_may_change_the_data():
+    data = {"y": Y}
+
+    def double(so_far):
+        data["y"] = Y * (2 if so_far.nfev >= 15 else 1)
+
+    fit = thalweg.least_squares(
+        lambda p: decay(T, *p) - data["y"], GUESS, max_evaluations=99, callback=double, seed=0
+    )
+    assert_like_scipys(fit, y=2 * Y)
+
+
 def test_redundant_parameters_are_undetermined():
     fit = thalweg.fit(
         lambda t, a, b, rate, offset: decay(t, a * b, rate, offset),
@@ -190,11 +207,16 @@ def printed(t, *p):
     return np.array([float(f"{value:.5g}") for value in decay(t, *p)])
 
 
+def jumpy(t, height, rate, offset):
+    """Smooth but for small jumps, as an adaptive solver is."""
+    return decay(t, height, rate, offset) * (1 + 3e-4 * np.sin(t * np.floor(rate * 1e6 + height / 700)))
+
+
 @pytest.mark.parametrize("method", ["auto", "local"])
-@pytest.mark.parametrize("model", [jittery, printed])
+@pytest.mark.parametrize("model", [jittery, printed, jumpy])
 def test_a_noisy_model_converges_with_no_budget(model, method):
     fit = thalweg.fit(counted := counting(model), T, Y, GUESS, method=method, compile=False, seed=0)
-    assert fit.success and len(counted.calls) <= fit.nfev + 1 < 400
+    assert fit.success and len(counted.calls) <= fit.nfev + 1 < (5000 if model is jumpy else 400)
     assert_like_scipys(fit, within=0.1)
     smooth = thalweg.fit(decay, T, Y, TRUTH, method="local", compile=False)
     assert_allclose(fit.predict(T).stderr, smooth.predict(T).stderr, rtol=0.05)

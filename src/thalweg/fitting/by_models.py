@@ -17,9 +17,10 @@ from thalweg.methods.budgets import EVALUATIONS_PER_VARIABLE, LEAST_SMALL_BUDGET
 from thalweg.results.result import Result
 
 DEFAULT_EVALUATIONS = 1000  # For each parameter, where no limit is given.
-# Empirical: the spacings of probes for noise, as shares of the parameters; and the noise, as a share of the
-# residuals' terms, that leaves forward differences too few digits.
-SPACINGS, LEAST_NOISE = (1e-6, 1e-4), 1e-12
+# Empirical. The spacings of probes for noise, as shares of the parameters. The longer find the jumps of an
+# adaptive solver, unless the residuals would bend by more than this share over them.
+SPACINGS, MAX_BEND = (1e-6, 1e-4, 3e-3), 0.03
+LEAST_NOISE = 1e-12  # As a share of the residuals' terms. More leaves forward differences too few digits.
 
 
 def obstacle_to_models(problem: FitProblem, setting: Setting) -> str | None:
@@ -67,7 +68,7 @@ def if_noisy(
     if before.compiled if before else not runs_as_python(problem, setting):
         return None, 0
     x = problem.filled_starts()[0] if before is None else answers_of(before)[0]
-    is_noisy, calls = _is_noisy(problem, x, SPACINGS[: 2 if before else 1])
+    is_noisy, calls = _is_noisy(problem, x, SPACINGS if before else SPACINGS[:1])
     if not is_noisy:
         return None, calls
     if before is not None:
@@ -80,7 +81,7 @@ def if_noisy(
 
 def _is_noisy(problem: FitProblem, x: np.ndarray, spacings: tuple[float, ...]) -> tuple[bool, int]:
     """Also returns the count of calls."""
-    from thalweg.surrogates.residuals.models import Evaluation, SquaresProblem
+    from thalweg.surrogates.residuals.models import Evaluation, SquaresProblem, answered
     from thalweg.surrogates.residuals.stencil import probe_noise
 
     (lower, upper), residuals, calls = problem.box(0), forgiving(problem).residuals, []
@@ -92,17 +93,15 @@ def _is_noisy(problem: FitProblem, x: np.ndarray, spacings: tuple[float, ...]) -
         return calls[-1]
 
     centre, units = call(x), np.minimum(np.where(x == 0, 1, abs(x)), upper - lower)
+    squares, longest = SquaresProblem(lower, upper, None, lambda: 0), math.inf
     for spacing in spacings if centre.cost < np.inf else ():
-        rounds = probe_noise(SquaresProblem(lower, upper, None, lambda: 0), centre, units, spacing)
-        try:
-            points = next(rounds).points
-            while True:
-                points = rounds.send([call(point) for point in points]).points
-        except StopIteration as end:
-            if (probe := end.value) and probe.is_rough:
-                terms = np.linalg.norm(probe.rise) / spacing + centre.cost**0.5
-                if probe.noise > LEAST_NOISE * terms:
-                    return True, len(calls)
+        spacing = min(spacing, longest)
+        if (probe := answered(probe_noise(squares, centre, units, spacing), call)) is None:
+            break
+        terms = np.linalg.norm(probe.rise) / spacing + centre.cost**0.5
+        if probe.is_rough and probe.noise > LEAST_NOISE * terms:
+            return True, len(calls)
+        longest = spacing * MAX_BEND / probe.bend if probe.bend > 0 else math.inf
     return False, len(calls)
 
 

@@ -23,6 +23,7 @@ from thalweg.surrogates.residuals.stencil import (
     differences,
     forward_errors,
     least_resolution,
+    probe_along,
     probe_noise,
 )
 
@@ -57,6 +58,7 @@ class GaussNewton:
         self._slopes = np.zeros((len(start.x), len(start.residuals)))
         self._probed_at = np.inf  # The radius.
         self._jump = 0.0, 0.0  # Noise that a probe may miss, and the cost where it was seen.
+        self._suspect: tuple[Evaluation, np.ndarray] | None = None  # A short move that may cross a jump.
 
     @property
     def terms(self) -> float:
@@ -193,16 +195,22 @@ class GaussNewton:
                 continue
             length = np.linalg.norm((call.x - centre.x) / self.units)
             change = float(np.linalg.norm(call.residuals - centre.residuals))
-            if change > 3 * WILD * effect * length and length < 1e-3:  # As when a solver takes one step more.
-                self._note_jump(change / 2)
-            if call.cost < centre.cost or change <= WILD * (effect * length + self.noise) + np.linalg.norm(
-                centre.residuals
+            is_tame = change <= WILD * (effect * length + self.noise)
+            if not is_tame and length < 1e-3:  # As when an integrator takes one step more.
+                self._suspect = centre, call.x - centre.x
+            if (
+                is_tame
+                or length < 0.05
+                or change**2 <= centre.residuals @ centre.residuals
+                or call.cost < centre.cost
             ):
                 self.calls.append(call)
         self.centre = min([centre, *calls], key=lambda call: call.cost)
 
     def _probe(self) -> Calls[NoiseProbe | None]:
-        self._probed_at = self.radius
+        self._probed_at, suspect, self._suspect = self.radius, self._suspect, None
+        if suspect and (jump := (yield from probe_along(suspect[0], suspect[1] / PROBE_CALLS))):
+            self._note_jump(2 * jump.noise * jump.is_rough)
         if probe := (yield from probe_noise(self.problem, self.centre, self.units)):
             self.problem.noise = max(probe.noise, self._jump[0] * (self._jump[1] < 4 * self.centre.cost))
         return probe
@@ -250,7 +258,7 @@ class GaussNewton:
         problem, before, idle = self.problem, np.inf, 0
         while stencil := (yield from self._measure(self.centre.cost > before - self.variance)):
             centre, curvature = self.centre, curvature_of(problem, stencil)
-            if not (curvature.inverse.any() or self.is_exact):
+            if not (curvature.inverse.any() or centre.cost <= self._negligible**2):
                 return Minimum(Status.FLAT, centre)
             idle = idle + 1 if centre.cost > before - 1e-3 * self.variance - 2 * self.cost_noise else 0
             before, length = centre.cost, float(np.linalg.norm(curvature.step / self.units))

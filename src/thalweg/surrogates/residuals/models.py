@@ -35,6 +35,16 @@ Outcome = TypeVar("Outcome")
 Calls = Generator[Round, list[Evaluation], Outcome]
 
 
+def answered(rounds: Calls[Outcome], call: Callable[[np.ndarray], Evaluation]) -> Outcome:
+    """Make the calls here and now."""
+    try:
+        points = next(rounds).points
+        while True:
+            points = rounds.send([call(point) for point in points]).points
+    except StopIteration as end:
+        return end.value  # type: ignore[no-any-return]
+
+
 class Loss(Protocol):
     """A change of each residual that leaves a plain sum of squares."""
 

@@ -20,32 +20,40 @@ class NoiseProbe(NamedTuple):
     noise: float
     move: np.ndarray
     rise: np.ndarray  # Of the residuals along the move, to first order.
+    bend: float  # The second difference, as a share of the first.
     is_rough: bool  # Whether the differences have stopped falling. If not, `noise` is only a bound.
+    is_staircase: bool  # Whether most residuals miss a step, as when a simulator prints few digits.
+
+
+def probe_along(centre: Evaluation, move: np.ndarray) -> Calls[NoiseProbe | None]:
+    """From the third difference along a line (Moré and Wild 2011). None if a call fails."""
+    calls = yield Round(centre.x + np.arange(1, 1 + PROBE_CALLS)[:, None] * move)
+    if any(call.cost == np.inf for call in calls):
+        return None
+    table = np.array([call.residuals for call in (centre, *calls)])
+    first, second, third = (np.diff(table, order, axis=0)[0] for order in (1, 2, 3))
+    noise, is_still = float(np.linalg.norm(third)) / 20**0.5, np.diff(table, axis=0) == 0
+    is_rough = bool(10 * noise > np.linalg.norm(second))
+    bend = float(np.linalg.norm(second) / np.linalg.norm(first))
+    is_staircase = bool(np.sum(~is_still.any(axis=0)) <= np.sum(~is_still.all(axis=0)) / 2)
+    return NoiseProbe(noise, move, first - second / 2 + third / 3, bend, is_rough, is_staircase)
 
 
 def probe_noise(
     problem: SquaresProblem, centre: Evaluation, units: np.ndarray, spacing: float = PROBE_SPACING
 ) -> Calls[NoiseProbe | None]:
-    """From the third difference along a line (Moré and Wild 2011). None if calls fail on both sides."""
+    """Along a line that moves every variable, within the bounds."""
     x, signs = centre.x, np.where(problem.upper - centre.x >= centre.x - problem.lower, 1, -1)
     shares = (1 + np.cos(np.arange(len(x))) / 2) / len(x) ** 0.5
-    probe = None
     for _ in range(3):
         room = np.where(signs > 0, problem.upper - x, x - problem.lower) / PROBE_CALLS
-        move = signs * np.minimum(spacing * shares * units, room)
-        calls = yield Round(x + np.arange(1, 1 + PROBE_CALLS)[:, None] * move)
-        if any(call.cost == np.inf for call in calls):
+        probe = yield from probe_along(centre, signs * np.minimum(spacing * shares * units, room))
+        if probe is None:
             signs = -signs
-            continue
-        table = np.array([call.residuals for call in (centre, *calls)])
-        first, second, third = (np.diff(table, order, axis=0)[0] for order in (1, 2, 3))
-        noise, is_still = float(np.linalg.norm(third)) / 20**0.5, np.diff(table, axis=0) == 0
-        probe = NoiseProbe(
-            noise, move, first - second / 2 + third / 3, bool(10 * noise > np.linalg.norm(second))
-        )
-        if spacing > 1e-3 or np.sum(~is_still.any(axis=0)) > np.sum(~is_still.all(axis=0)) / 2:
+        elif probe.is_staircase and spacing <= 1e-3:
+            spacing *= 30
+        else:
             break
-        spacing *= 30  # A simulator may print so few digits that so short a move shows as a staircase.
     return probe
 
 
