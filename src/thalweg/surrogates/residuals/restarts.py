@@ -35,10 +35,12 @@ class Restarts:
     is_plausible: bool = False  # Whether the answer determines every variable, and leaves only noise.
     # Whether it is a minimum and no plateau, where equal costs would be no evidence of anything.
     _is_sound: bool = False
+    _is_guided: bool = False  # Without a guess, a few restarts that agree show too little.
     _found_by: int = 0  # The number of its descent.
 
     def run(self, start: np.ndarray, is_guess: bool) -> Calls[Status]:
         """Unless all of `start` is a guess, random points vie with it."""
+        self._is_guided = is_guess
         count = 0 if is_guess or not self.is_global else self._affordable(FIRST_DRAWS)
         calls = yield Round(np.vstack([start, self.draw(count, True)]))
         while (first := _lowest(calls)).cost == np.inf:
@@ -75,7 +77,7 @@ class Restarts:
     @property
     def verdict_at_limit(self) -> Status:
         """For an answer that no call has beaten."""
-        is_agreed = self._is_sound and self.agreed >= 3
+        is_agreed = self._is_sound and self._is_determined and self._is_guided and self.agreed >= 3
         return Status.CONVERGED if self.is_plausible or is_agreed else Status.OUT_OF_EVALUATIONS
 
     def _affordable(self, draws: int) -> int:
