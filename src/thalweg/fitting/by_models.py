@@ -10,6 +10,7 @@ import numpy as np
 from thalweg.driver.modes import InPython, choose_mode
 from thalweg.driver.solve import solve
 from thalweg.evaluators.cost import Cost
+from thalweg.evaluators.integration_limit import MAX_DEFERRED_STEPS, EndlessIntegration, IntegrationLimit
 from thalweg.fitting.domain import NO_VALUE, forgiving
 from thalweg.fitting.problem import FitProblem, answers_of
 from thalweg.fitting.stages import Setting, Solution, cost_of, observed_solution, solver_of
@@ -88,7 +89,8 @@ def _is_noisy(problem: FitProblem, x: np.ndarray, spacings: tuple[float, ...]) -
 
     def call(point: np.ndarray) -> Evaluation:
         assert residuals is not None
-        r = np.array(residuals(np.clip(point, lower, upper), *problem.args), float)
+        with IntegrationLimit(MAX_DEFERRED_STEPS):
+            r = np.array(residuals(np.clip(point, lower, upper), *problem.args), float)
         calls.append(Evaluation(point, r, float(np.fmin(r @ r, np.inf)), r))
         return calls[-1]
 
@@ -111,7 +113,7 @@ def by_models(problem: FitProblem, setting: Setting, is_global: bool, reason: st
     simulator = ResidualSimulator(
         problem.observed or problem.residuals,
         np.zeros((0, 2)),
-        problem.catch + NO_VALUE * is_global,
+        (*problem.catch, EndlessIntegration, *NO_VALUE * is_global),
         problem.loss,
         problem.has_means,
     )
