@@ -15,6 +15,7 @@ from thalweg.driver.batch_state import history_of
 from thalweg.driver.job import make_stepper
 from thalweg.driver.repeat import MAX_BYTES, MAX_KEPT, Repeat, repeat_key, with_repeat
 from thalweg.engine.host import ASK_GRAM, Host
+from thalweg.engine.jacobian import sum_of_squares
 from thalweg.engine.stepper import Records
 from thalweg.evaluators.cost import Cost
 from thalweg.methods.least_squares import LevenbergMarquardt
@@ -67,7 +68,7 @@ def _descend(
         r = residuals(x.copy(), *args)
     except Exception:  # The usual run will meet it too.
         return None
-    fun = float(np.vdot(r, r))
+    fun = sum_of_squares(r.flatten())
     if r.dtype.char != "d" or not repeat.confirms(records.field("lm.state", "cost").item(), fun, history):
         return None
     status, counts = Status.CONVERGED, (header.evaluations, header.iterations)
