@@ -167,10 +167,11 @@ def _measure_device(
     dtype = None if info.has_float64 else "float32"
     on_device = partial(_trial, device=info.spec, team_size=team_size, dtype=dtype)
     make = partial(on_device, Probe(decay, 4, points), "shade")
-    if mode == "single":  # Its solver is built once for all costs, so only the cost's build is to be timed.
-        solve(*on_device(Probe(decay, 4, 64), "shade", None, 50)())
+    problems = 4 if mode == "batch" else None
+    # The solver is built once for all costs, so only the cost's build is to be timed.
+    solve(*on_device(Probe(decay, 4, 32), "shade", problems, 50)())
     began = perf_counter()
-    team_size = solve(*make(4 if mode == "batch" else None, 50)()).plan.team_size
+    solve(*make(problems, 50)())
     build = perf_counter() - began
     samples: list[Timing] = []
     for scale in (4**power for power in range(9)):
@@ -197,7 +198,7 @@ def calibrate(say: Callable[[str], None]) -> Profile:
     devices = working_devices()
     start = monotonic() - began
     ways = [(info, "batch", 0) for info in devices] + [(info, "single", 0) for info in devices]
-    ways += [(info, "batch", size) for size in (1, 32) for info in devices if info.kind == "gpu"]
+    ways += [(info, "batch", 32) for info in devices if info.kind == "gpu"]
     models, longest = [], 0.0
     for info, mode, team_size in ways:
         what = f"{info}, {'batches' if mode == 'batch' else 'one heavy cost'}"

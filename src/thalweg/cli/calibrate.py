@@ -33,7 +33,8 @@ def calibrate() -> None:
         speed = device.coefficients[2]
         pace = f"{1 / speed:.3g} times one core" if speed else "too quick to measure beside its overheads"
         echo(
-            f"{device.spec} ({device.name}), {device.mode}, groups of {device.team_size}: "
+            f"{device.spec} ({device.name}), {device.mode}"
+            f"{f', groups of {device.team_size}' * bool(device.team_size)}: "
             f"{pace}, after {device.start_seconds + device.build_seconds:.1f} s to start and build"
         )
     echo(f"Saved {path}")

@@ -30,6 +30,7 @@ DRIVERS = (
     "intel-opencl-rt intel-cmplr-lib-rt."
 )
 # With AVX-512, Intel's vectoriser (2026.2) miscompiles some subtracting sums. Read as a context is made.
+# Without it that driver may crash on sub-groups, which a CPU's teams of one lane never use.
 CONTEXT_SETTINGS = {"CL_CONFIG_USE_VECTORIZER": "False"}
 # Or PoCL builds again for every size of launch. Read by its own threads, while a kernel runs.
 POCL_SETTINGS = {"POCL_WORK_GROUP_SPECIALIZATION": "0"}

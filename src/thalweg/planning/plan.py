@@ -33,7 +33,7 @@ def _describe(option: RunOption) -> str:
     if option.device == "cpu":
         place = f"cpu, {option.threads} thread{'s' * (option.threads > 1)}"
     else:
-        place = f"{option.device}, groups of {option.team_size}"
+        place = option.device + f", groups of {option.team_size}" * bool(option.team_size)
     return f"{printable(place):<26}{_duration(option.seconds):>10}{in_units(option.memory_bytes):>12}"
 
 

@@ -23,7 +23,7 @@ class DeviceModel(NamedTuple):
     spec: str
     name: str
     mode: str
-    team_size: int
+    team_size: int  # 0 where that was left to the size of the problem.
     has_float64: bool
     memory_bytes: int
     start_seconds: float  # Loading the driver.

@@ -66,17 +66,18 @@ class Placement:
         info = self.device.info
         if asked > info.largest_group:
             raise DeviceError(f"{info} allows work-groups of at most {info.largest_group}, not {asked}.")
-        if asked > 1 or info.kind == "cpu":  # A CPU's compiler is slow over barriers, and gains nothing.
+        # A CPU's compiler is slow over barriers, and gains nothing.
+        if info.kind == "cpu" or asked not in (0, 1, WARP):
             return Teams(asked or 1, asked or 1), [asked or 1]
         small, large = (min(size, info.largest_group) for size in (WARP, LARGE_TEAM))
         size = stepper.fields["rules"]["size"]
-        is_small = not self._is_single and size <= SMALL_SIZE and size * self._width <= SMALL_REQUEST
-        if asked == 1 or is_small or stepper.name == "least_squares":  # One lane does all of a fit's work.
-            teams = Teams(1, small)
+        if stepper.name == "least_squares":  # One lane does all of its work.
+            lanes = 1
+        elif self._is_single:
+            lanes = asked or (large if size * self._width >= LARGE_REQUEST else small)
         else:
-            lanes = large if self._is_single and size * self._width >= LARGE_REQUEST else small
-            teams = Teams(lanes, lanes)
-        return teams, [small, large] if self._is_single else [small]
+            lanes = asked or (1 if size <= SMALL_SIZE and size * self._width <= SMALL_REQUEST else small)
+        return Teams(lanes, max(lanes, small)), [small, large] if self._is_single else [small]
 
     def _code(self, routines: tuple[Routine, ...]) -> Code:
         """Its form never depends on the size of a batch or a chunk, as the order of its sums would too."""

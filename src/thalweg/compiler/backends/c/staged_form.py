@@ -128,13 +128,13 @@ class StagedForm(TeamForm):
 
     def _gather(self, loop: Loop, sharing: Sharing) -> None:
         """Combine the parts' totals."""
-        with self.reductions(loop, 1), self.block(f"EACH(k, {self.parts})"):
+        with self.reductions(loop, 1):
             for reduction in loop.reductions:
                 total = self.names[reduction.result]
                 combined = self.spelling.operation(
                     reduction.op, [total, f"{self._totals[reduction.result]}[k]"]
                 )
-                self.line(f"{total} = {combined};")
+                self.line(f"EACH(k, {self.parts}) {total} = {combined};")
         for reduction in loop.reductions:
             self.reduce_across(reduction.op, reduction.term.type, self.names[reduction.result])
         for buffer in sharing.copied:
