@@ -221,6 +221,7 @@ def main(quick):
                         f"{geometric_mean(r):.2f} ({r.max():.1f})" if r.size else ""
                         for r in (to_reach, in_all)
                     ]
-                    rows.append([f"{suite} ({len(cases)})", gradient, name, *counts, *ratios])
-    evaluations = ["Evaluations to reach it / tight SciPy's (worst)", "With those that prove it"]
+                    excess = f"{np.sum(in_all > 1.5)} of {in_all.size}"
+                    rows.append([f"{suite} ({len(cases)})", gradient, name, *counts, *ratios, excess])
+    evaluations = ["Evaluations to reach it / tight SciPy's (worst)", "With those that prove it", "Over 1.5"]
     print_table(["Problems", "Gradient", "Solver", "Solved", "Successes", "False", *evaluations], rows)
