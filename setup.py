@@ -53,8 +53,8 @@ FLAGS += ["-fno-strict-aliasing", "-fvisibility=hidden", f"-I{ENGINE}"]
 
 
 def this_platform() -> str:
-    machine = platform.machine().lower()
-    return f"{platform.system().lower()}-{ {'amd64': 'x86_64', 'arm64': 'aarch64'}.get(machine, machine) }"
+    machine = platform.machine().lower().replace("amd64", "x86_64").replace("arm64", "aarch64")
+    return f"{platform.system().lower()}-{machine}"
 
 
 IS_PORTABLE = "THALWEG_PLATFORM" in os.environ
@@ -62,13 +62,14 @@ NAME = os.environ.get("THALWEG_PLATFORM") or this_platform()
 if NAME not in PLATFORMS:
     sys.exit(f"Thalweg can't be built for {NAME}. Its platforms are {', '.join(PLATFORMS)}.")
 PLATFORM, IS_X86 = PLATFORMS[NAME], NAME.endswith("x86_64")
+MATHS_INSTRUCTIONS = ["avx2", "avx512"] if IS_X86 else ["neon"]
 BUILD = Path("build", NAME + "-portable" * IS_PORTABLE)
 
 
 def zig_cc(*arguments: object) -> str:
     command = [sys.executable, "-m", "ziglang", "cc", "-target", PLATFORM.target, *map(str, arguments)]
     caches = dict.fromkeys(("ZIG_GLOBAL_CACHE_DIR", "ZIG_LOCAL_CACHE_DIR"), os.path.abspath("build/zig"))
-    return subprocess.check_output(command, stdin=subprocess.DEVNULL, env=caches | os.environ, text=True)
+    return subprocess.check_output(command, stdin=subprocess.DEVNULL, env=os.environ | caches, text=True)
 
 
 def engine_instructions() -> list[str]:
@@ -114,9 +115,7 @@ class BuildWheel(bdist_wheel):
 setup(
     ext_modules=[
         *variants("thalweg.engine", f"{ENGINE}/host.c", engine_instructions()),
-        *variants(
-            "thalweg.compiler.backends.llvm", f"{MATHS}/maths.c", ["avx2", "avx512"] if IS_X86 else ["neon"]
-        ),
+        *variants("thalweg.compiler.backends.llvm", f"{MATHS}/maths.c", MATHS_INSTRUCTIONS),
         Extension("thalweg.compat.diffevocl.libdiffevo", sorted(glob(f"{DIFFEVO}/*.c"))),
     ],
     cmdclass={"build_ext": BuildLibraries, "bdist_wheel": BuildWheel},

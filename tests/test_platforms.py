@@ -1,7 +1,9 @@
 """What differs between operating systems. .ci/platforms runs these on each."""
 
+import ctypes
 import json
 import os
+import runpy
 import select
 import subprocess
 import sys
@@ -9,10 +11,12 @@ import textwrap
 import threading
 import time
 
+import numpy as np
 import pytest
 
 import thalweg
 from thalweg import machine
+from thalweg.compat.diffevocl import library
 from thalweg.storage import write_atomically
 from thalweg.workers.user_modules import kind_of
 
@@ -39,6 +43,25 @@ def test_a_file_is_replaced_though_a_reader_has_it_open_for_a_moment(tmp_path):
     assert path.read_bytes() == b"new\n" and os.listdir(tmp_path) == [path.name]
 
 
+def test_libdiffevo_evolves_and_explains_a_failure(capfd):
+    params = library.CParams(100, 30, 2, 0, 2, 0.6, 0.9)
+    best, _ = library.evolve(params, 1, lambda points: np.sum((points - 1) ** 2, axis=1))
+    assert best == pytest.approx([1, 1], abs=1e-4)
+    solve, numbers = ctypes.CDLL(str(library.library_path())).diffevo_solve, (ctypes.c_double * 2)()
+    assert solve(b"missing.cl", ctypes.byref(params), numbers, numbers) == -1
+    assert "missing.cl can't be opened: No such file" in capfd.readouterr().err
+
+
+def test_a_cost_whose_frame_is_many_pages_of_the_stack(tmp_path):
+    """Windows grows a stack only through probes. Every term here is kept until the last has been made."""
+    lines = ["def cost(x):", "t0 = x[0]", *(f"t{k + 1} = abs(t{k} - {k}) * 0.9" for k in range(600))]
+    lines += ["total = t600", *(f"total = abs(total - t{k}) * 0.9" for k in range(600)), "return total"]
+    (tmp_path / "tall.py").write_text("\n    ".join(lines))
+    cost = runpy.run_path(str(tmp_path / "tall.py"))["cost"]
+    result = thalweg.search(cost, [(0, 5)], seed=1, max_evaluations=16, compile=True, device="cpu")
+    assert result.fun == pytest.approx(cost(result.x), rel=1e-12)
+
+
 @pytest.mark.slow
 def test_a_name_that_the_output_cannot_encode_loses_no_result(tmp_path):
     problem = tmp_path / "my τ fits" / "decay.py"
@@ -55,11 +78,12 @@ def test_a_name_that_the_output_cannot_encode_loses_no_result(tmp_path):
 @pytest.mark.slow
 def test_ctrl_c_at_a_terminal_stops_the_workers_and_saves_the_checkpoint(tmp_path):
     problem = """
-        import contextlib, os, signal, time
+        import contextlib, glob, os, signal, time
         bounds = [(-5, 5)] * 2
         def cost(x):
             time.sleep(0.01)
-            if x @ x < 0.01:
+            open(f"worker {os.getpid()}", "w").close()
+            if x @ x < 0.01 and len(glob.glob("worker *")) >= 2:
                 with contextlib.suppress(FileExistsError), open("pressed", "x"):
                     os.kill(0, getattr(signal, "CTRL_C_EVENT", signal.SIGINT))  # To its console or group.
             return x @ x

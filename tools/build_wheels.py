@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 import tomllib
 from pathlib import Path
 
@@ -21,42 +22,27 @@ def install_tools(folder: Path) -> Path:
     return python
 
 
+def build(python: Path, platforms: list[str], out: Path, scratch: Path) -> None:
+    """The wheels are made from the archive, so that no stale file of the checkout gets into them."""
+    subprocess.run([python, "-m", "build", "-q", "--no-isolation", "-s", "-o", scratch, ROOT], check=True)
+    (archive,) = scratch.iterdir()
+    pip = [python, "-m", "pip", "wheel", "-q", "--no-deps", "--no-build-isolation", "--no-cache-dir"]
+    for platform in platforms:
+        print(f"Building for {platform}", flush=True)
+        subprocess.run(
+            [*pip, "-w", out, archive], env=os.environ | {"THALWEG_PLATFORM": platform}, check=True
+        )
+    shutil.copy(archive, out)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("platforms", nargs="*", default=PLATFORMS, help=", ".join(PLATFORMS))
     parser.add_argument("--out", type=Path, default=ROOT / "dist", help="for the wheels and the archive")
-    parser.add_argument("--work", type=Path, default=ROOT / "build", help="for the compiler and its cache")
+    parser.add_argument("--tools", type=Path, default=ROOT / "build/tools", help="where the compiler is kept")
     options = parser.parse_args()
-    work = options.work.resolve()
-    python = install_tools(work / "tools")
-
-    # Unpacked afresh, so that no stale file gets in; and in one place, so that the compiler's cache serves.
-    unpacked = work / "source"
-    shutil.rmtree(unpacked, ignore_errors=True)
-    subprocess.run(
-        [python, "-m", "build", "-q", "--no-isolation", "--sdist", "-o", unpacked, ROOT], check=True
-    )
-    (archive,) = unpacked.iterdir()
-    shutil.unpack_archive(archive, unpacked)
-    source = unpacked / archive.name.removesuffix(".tar.gz")
-
-    caches = dict.fromkeys(("ZIG_GLOBAL_CACHE_DIR", "ZIG_LOCAL_CACHE_DIR"), str(work / "zig"))
-    build = [
-        python,
-        "-m",
-        "pip",
-        "wheel",
-        "-q",
-        "--no-deps",
-        "--no-build-isolation",
-        "-w",
-        options.out,
-        source,
-    ]
-    for platform in options.platforms:
-        print(f"Building for {platform}", flush=True)
-        subprocess.run(build, env=os.environ | caches | {"THALWEG_PLATFORM": platform}, check=True)
-    shutil.copy(archive, options.out)
+    with tempfile.TemporaryDirectory() as scratch:
+        build(install_tools(options.tools), options.platforms, options.out, Path(scratch))
 
 
 if __name__ == "__main__":
