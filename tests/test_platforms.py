@@ -10,6 +10,8 @@ import sys
 import textwrap
 import threading
 import time
+import zlib
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -17,6 +19,7 @@ import pytest
 import thalweg
 from thalweg import machine
 from thalweg.compat.diffevocl import library
+from thalweg.driver.checkpoints.file import write_checkpoint
 from thalweg.storage import write_atomically
 from thalweg.workers.user_modules import kind_of
 
@@ -41,6 +44,20 @@ def test_a_file_is_replaced_though_a_reader_has_it_open_for_a_moment(tmp_path):
     write_atomically(path, b"new\n")
     closing.join()
     assert path.read_bytes() == b"new\n" and os.listdir(tmp_path) == [path.name]
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")  # From zipfile's own object.
+def test_ctrl_c_while_a_checkpoint_is_compressed_is_still_ctrl_c(tmp_path, monkeypatch):
+    def interrupted(*_):
+        raise KeyboardInterrupt
+
+    def arrays():
+        monkeypatch.setattr(zlib, "compressobj", interrupted)
+        yield "x", np.zeros(3)
+
+    with pytest.raises(KeyboardInterrupt):
+        write_checkpoint(tmp_path / "run.ckpt", {}, SimpleNamespace(items=arrays))
+    assert not os.listdir(tmp_path)
 
 
 def test_libdiffevo_evolves_and_explains_a_failure(capfd):

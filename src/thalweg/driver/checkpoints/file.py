@@ -20,12 +20,16 @@ _HEADER = "header.json"
 
 def write_checkpoint(path: Path, header: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
     content = io.BytesIO()
-    with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+    archive = zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED, compresslevel=1)
+    try:
         document = {"format": "thalweg checkpoint", "version": VERSION, **header}
         archive.writestr(_HEADER, json.dumps(document, allow_nan=False))
         for name, array in arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.lib.format.write_array(member, np.ascontiguousarray(array), allow_pickle=False)
+        archive.close()
+    finally:
+        archive.fp = None  # Closed with a member half open, it would raise an error in place of Ctrl-C.
     write_atomically(path, content.getvalue())
 
 
