@@ -1,12 +1,19 @@
 """Generous bounds hold points at which solve_ivp takes hours or never ends. A solve must get past them."""
 
+import math
+import sys
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import optimize
 from scipy.integrate import OdeSolver, solve_ivp
 from scipy.optimize import curve_fit
 
 import thalweg
+from thalweg.engine.host import ASK_COST, Block
+from thalweg.evaluators import loop_limit
+from thalweg.evaluators.compiled import Failures
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore::UserWarning")
 
@@ -60,3 +67,51 @@ def test_an_answer_at_which_the_default_method_is_stiff_is_right():
     )
     assert fit.success and "Not compiled" not in str(fit.plan)
     assert_allclose(fit.x, [3, 0.4], rtol=2e-3)
+
+
+def test_a_loop_that_never_ends_at_some_points(monkeypatch):
+    monkeypatch.setattr(loop_limit, "MAX_TRIPS", 10**4)
+
+    def miss(p):
+        root, change = 1.0, 1.0
+        while abs(change) > 1e-12:  # Heron's rule never settles for a negative number.
+            change = (p[0] / root - root) / 2
+            root += change
+        return (root - 1.5) ** 2
+
+    tracer = sys.gettrace()
+    found = thalweg.search(miss, [(-3, 9)], target=1e-12, seed=1, compile=True)
+    assert found.x == pytest.approx([2.25], rel=1e-4)
+    assert sys.gettrace() is tracer and sys.getprofile() is None
+
+
+def test_python_is_spared_most_of_a_long_run_of_failures():
+    failures, asked = Failures(), 0
+    for value in [math.nan] * 2000 + [1.0] * 200:
+        point = Block(ASK_COST, 0, np.zeros((1, 1)), np.array([value]), None)
+        if not (is_skipped := failures.skips(point)):
+            asked, point.answered = asked + 1, 1
+            failures.learn(point)
+    assert asked < 350 and not is_skipped
+
+
+def asserts(t, height, tau):
+    assert tau > 0
+    return height * np.exp(-t / tau)
+
+
+def lags(t, slope, lag):
+    return slope * (t - lag) * (t >= t[np.flatnonzero(t > lag)[0]])
+
+
+def iterates(t, height, power):
+    return [
+        optimize.newton(lambda u, load=load: u + np.exp(power * u / 9) - height * load, 0.0) for load in t
+    ]
+
+
+@pytest.mark.parametrize("model", [asserts, lags, pytest.param(iterates, marks=pytest.mark.slow)])
+def test_a_model_that_raises_far_from_the_guess(model):
+    t = np.arange(1.0, 12)
+    fit = thalweg.fit(model, t, model(t, 2, 4.4) + 1e-3 * np.cos(9 * t), [1, 3.5], seed=1)
+    assert fit.success and fit.x == pytest.approx([2, 4.4], rel=1e-2)

@@ -182,8 +182,8 @@ class Program:
         self._natives = {} if batch or data else compiled.natives
         # The kinds of request on which it has agreed with Python. They are kept for later solves where Python
         # is slow: there, the checks would be most of a solve.
-        is_slow = compiled.has_solver or compiled.traced.tolerance
-        self.vetted = compiled.vetted if is_slow and not (batch or data) else set()
+        self.is_slow = bool(compiled.has_solver or compiled.traced.tolerance)
+        self.vetted = compiled.vetted if self.is_slow and not (batch or data) else set()
         self._differentiable: bool | None = None
         self.dtype = compiled.value.dtype
         self.inputs = compiled.traced.point.size
@@ -192,6 +192,7 @@ class Program:
         shown, script = compiled.shown, compiled.traced.script
         self.replay = Replay(Program(shown, example, batch, data), script) if shown and script else None
         self.files = compiled.traced.files  # Those that it holds as data.
+        self.open_loops = compiled.traced.open_loops  # Where its `while` loops begin.
         self.tolerance = compiled.traced.tolerance  # Beyond rounding: see `agreement`.
         self.scratch_elements = compiled.scratch_elements  # For the value at one point.
         self.data_bytes = compiled.data_bytes  # Of the copies of the user's data.

@@ -20,12 +20,14 @@ from thalweg.evaluators.integration_limit import (
     IntegrationLimit,
     tolerance_of_long_integrations,
 )
+from thalweg.evaluators.loop_limit import LoopLimit
 from thalweg.evaluators.native import NativeCode, Programs
 from thalweg.evaluators.python import PythonEvaluator
 from thalweg.evaluators.region import FeasibleRegion
 from thalweg.planning.workload import Pacing
 from thalweg.problem.arguments import Function
 
+TRUSTED_FAILURES = 24  # Empirical.
 CHECKED_POINTS = 2
 TRIED_POINTS = 4  # For a program that agrees only to a tolerance. One of them must.
 PLENTY_OF_POINTS = 128  # Empirical.
@@ -82,6 +84,33 @@ def _blank_like(block: Block, count: int) -> Block:
     return Block(block.kind, block.problem, points, np.empty_like(block.values[:count]), gradients)
 
 
+class Failures:
+    """The run of flagged points for which Python, too, found no value.
+
+    With wide bounds a solver fails at thousands of points, and Python takes long to say so. Once many in a
+    row have had no value, ever fewer are put to it, until one has.
+    """
+
+    def __init__(self) -> None:
+        self._run = self._skipped = 0
+
+    def skips(self, point: Block) -> bool:
+        """Whether the point is taken to have no value, and has been answered so."""
+        if self._skipped >= (self._run - TRUSTED_FAILURES) // 2:
+            self._skipped = 0
+            return False
+        self._skipped += 1
+        point.values[...] = math.nan
+        if point.gradients is not None:
+            point.gradients[...] = math.nan
+        return True
+
+    def learn(self, block: Block) -> None:
+        unvalued = set(block.unvalued())
+        for row in range(block.answered):
+            self._run = self._run + 1 if row in unvalued else 0
+
+
 class Scales:
     """What the comparisons of one solve have learnt."""
 
@@ -89,6 +118,11 @@ class Scales:
     cost = 0.0
     constraints = 0.0
     has_edges = False  # Whether an answer lay on a jump, with Python on its other side.
+    loop_limit: LoopLimit | None = None
+
+    @cached_property
+    def failures(self) -> Failures:
+        return Failures()
 
     @cached_property
     def deferred_limit(self) -> IntegrationLimit:
@@ -208,18 +242,28 @@ class CompiledEvaluator:
 
     def fill_in(self, block: Block, deadline: float) -> None:
         """Have Python answer the points that compiled code flagged. If it raises, that is the user's own."""
-        self.has_flagged = True
+        self.has_flagged, scales = True, self._scales
+        scales.loop_limit = scales.loop_limit or LoopLimit(self.code.programs.cost.open_loops)
         needs_differences = block.gradients is not None and self.cost.jac is None
         answer = self._differentiate if needs_differences else self.python.evaluate
+        flagged = list(block.unvalued())
+        if (
+            may_skip := self.code.programs.cost.is_slow
+            and not self.is_batch
+            and block.kind != ASK_CONSTRAINTS
+        ):
+            flagged = [row for row in flagged if not scales.failures.skips(block.rows(row, row + 1))]
         # Neighbours go together, as a block of one point costs more than a cheap call.
-        for _, run in groupby(enumerate(block.unvalued()), lambda pair: pair[1] - pair[0]):
+        for _, run in groupby(enumerate(flagged), lambda pair: pair[1] - pair[0]):
             rows = [row for _, row in run]
             part = block.rows(rows[0], rows[-1] + 1)
             try:
-                with self._scales.deferred_limit:
+                with scales.deferred_limit, scales.loop_limit:
                     answer(part, deadline)
             finally:
                 block.answered = rows[0] + part.answered
+            if may_skip:
+                scales.failures.learn(part)
             if monotonic() >= deadline:
                 return
         block.answered = len(block.points)
@@ -231,7 +275,9 @@ class CompiledEvaluator:
         for row, point in enumerate(block.points):
             value = block.values[row : row + 1]
             self.python.evaluate(Block(ASK_COST, block.problem, point[None], value, None), math.inf)
-            gradient = finite_differences(cost_at, point, value.item(), region.typical)
+            gradient = np.full(len(point), math.nan)
+            if not math.isnan(value.item()):
+                gradient = finite_differences(cost_at, point, value.item(), region.typical)
             with np.errstate(all="ignore"):
                 block.gradients[row] = gradient
             block.answered = row + 1

@@ -29,7 +29,11 @@ _OF_SHORT_SOLUTIONS = (
 )  # With no time reached, `y` is a list.
 
 
-class EndlessIntegration(ArithmeticError):
+class Endless(ArithmeticError):
+    """A call was stopped, as it might never have ended."""
+
+
+class EndlessIntegration(Endless):
     """`solve_ivp` was stopped."""
 
 
@@ -135,7 +139,7 @@ def no_value_after(error: Exception) -> float:
     """
     limit = _limit.get()
     is_short = limit is not None and limit.has_failed and isinstance(error, _OF_SHORT_SOLUTIONS)
-    if not (is_short or isinstance(error, EndlessIntegration)):
+    if not (is_short or isinstance(error, Endless)):
         raise error
     return math.nan
 

@@ -1,6 +1,7 @@
 """A search goes to points that the user never chose, where their function may have no value."""
 
 import math
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -10,7 +11,8 @@ import numpy as np
 from thalweg.evaluators.integration_limit import MAX_PYTHON_STEPS, EndlessIntegration, IntegrationLimit
 from thalweg.fitting.problem import FitProblem, VectorFunction
 
-NO_VALUE = (ArithmeticError, ValueError)  # As from math.log(-1), a singular matrix or an interpolation.
+# As from math.log(-1), a singular matrix, an interpolation, a lag beyond the data, or `assert rate > 0`.
+NO_VALUE = (ArithmeticError, ValueError, IndexError, AssertionError)
 TRIALS = 50
 DECADES = 9  # On each side of 1, for the size of a trial's parameter.
 
@@ -39,6 +41,11 @@ def _or_nan(residuals: VectorFunction, caught: tuple[type[Exception], ...]) -> V
             return residuals(p, *data)
         except caught:
             return np.array([math.nan])
+        except RuntimeError as error:
+            *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+            if not frame.f_globals.get("__name__", "").startswith("scipy."):
+                raise
+            return np.array([math.nan])  # That is how SciPy's solvers say that they didn't converge.
 
     return residuals_or_nan
 

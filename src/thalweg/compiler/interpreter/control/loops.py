@@ -142,7 +142,7 @@ def _run_uncertain(run: Run, count: Node, trip: Trip) -> None:
 
 def run_while(run: Run, test: Callable[[], Node], body: Callable[[], None]) -> None:
     """Returns for the points at which `test` has become false."""
-    schedule, end, tests = _Schedule(run), run.target(), []
+    schedule, end, tests, head = _Schedule(run), run.target(), [], run.location
 
     def trip(index: Any = None) -> None:
         tests.append(test())
@@ -162,6 +162,8 @@ def run_while(run: Run, test: Callable[[], Node], body: Callable[[], None]) -> N
             if (varies or schedule.is_due(len(tests), None)) and schedule.rolled(
                 MAX_WHILE_TRIPS, trip, if_data_only=is_long, review=review, appending_cap=MAX_APPENDING_TRIPS
             ):
+                if head and not run.frame.is_a_rule:
+                    run.open_loops.add(head)
                 return
             trip()
 
