@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import stats
+from scipy import optimize, stats
 
 import thalweg
 from tests.fitting.support import errors
@@ -33,3 +33,25 @@ def test_a_variance_of_zero_leaves_the_other_errors():
     fit = thalweg.maximum_likelihood(cost, [1, 1], bounds=[(0.1, 9), (0, 9)], method="local", compile=False)
     assert fit.x[1] == 0
     assert_allclose(errors(fit), [np.mean(groups**2) * (2 / groups.size) ** 0.5, np.inf], rtol=1e-3)
+
+
+def mixture(p, sample):
+    return -np.log(p[0] * stats.norm.pdf(sample, *p[1:3]) + (1 - p[0]) * stats.norm.pdf(sample, *p[3:]))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("x0", "least_width"), [([0.5, 0, 1, 4, 1], 0), (None, 0), (None, 1e-6)])
+def test_a_mixture_does_not_shrink_onto_a_datum(x0, least_width):
+    sample = np.random.default_rng(4).normal([0, 4], 1, (25, 2)).ravel().round(1)
+    bounds = [(0, 1), *[(None, None), (least_width, None)] * 2]
+    fit = thalweg.maximum_likelihood(mixture, x0, bounds=bounds, args=(sample,), seed=1)
+    expected = optimize.minimize(lambda p: mixture(p, sample).sum(), [0.5, 0, 1, 4, 1], method="Nelder-Mead")
+    assert fit.success and fit.fun < expected.fun + 1e-6
+    assert min(fit.x[2], fit.x[4]) > 0.05 and np.isfinite(errors(fit)).all()
+
+
+def test_a_threshold_does_not_run_into_the_least_datum():
+    sample = stats.gamma.rvs(4, 10, 2, 40, random_state=2)
+    fit = thalweg.maximum_likelihood(lambda p: -stats.gamma.logpdf(sample, *p), [4, 9.9, 2], seed=1)
+    assert fit.success and "infinite somewhere" in fit.message
+    assert_allclose(fit.x, stats.gamma.fit(sample, 4, loc=9.9, scale=2), rtol=1e-3)

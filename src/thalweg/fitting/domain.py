@@ -1,4 +1,4 @@
-"""A search goes to points that the user never chose, where their function may have no value."""
+"""A search goes to points that the user never chose, where their function may have no finite value."""
 
 import math
 import traceback
@@ -9,12 +9,16 @@ from dataclasses import replace
 import numpy as np
 
 from thalweg.evaluators.integration_limit import MAX_PYTHON_STEPS, EndlessIntegration, IntegrationLimit
-from thalweg.fitting.problem import FitProblem, VectorFunction
+from thalweg.fitting.problem import FitProblem, VectorFunction, answers_of
+from thalweg.results.result import Result
 
 # As from math.log(-1), a singular matrix, an interpolation, a lag beyond the data, or `assert rate > 0`.
 NO_VALUE = (ArithmeticError, ValueError, IndexError, AssertionError)
 TRIALS = 50
 DECADES = 9  # On each side of 1, for the size of a trial's parameter.
+VANISHED = 1e-15  # A width below this may have converged only for want of digits.
+THRESHOLD_GAP = 1e3  # In units of the last place.
+LEAST_RISE, LOGARITHMIC_WITHIN = 1e-3, 0.05  # For each doubling of the distance. Empirical.
 
 
 def forgiving(problem: FitProblem) -> FitProblem:
@@ -81,3 +85,39 @@ def _trials(start: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> Iterator
         shares, signs = generator.random(len(lower)), generator.choice([1, 1, -1], len(lower))
         anywhere = np.clip(signs * 10 ** (DECADES * (2 * shares - 1)), lower, upper)
         yield np.where(np.isfinite(upper - lower), lower + shares * (upper - lower), anywhere)
+
+
+def singular(problem: FitProblem, result: Result, chosen: np.ndarray) -> np.ndarray:
+    """Which of the chosen answers lie where a likelihood is infinite, or as near there as the bounds allow.
+
+    A mixture's is wherever a component shrinks onto a datum, and with a threshold it may be where that meets
+    the least datum. Such a point is no estimate: the best of the ordinary maxima is.
+    """
+    costs, found = np.ravel(result.fun), np.zeros(len(chosen), bool)
+    if problem.residuals is None:
+        for row in np.flatnonzero(chosen & (costs < np.inf)).tolist():
+            x, success = answers_of(result)[row].astype(float), bool(np.ravel(result.success)[row])
+            found[row] = costs[row] == -np.inf or _falls_as_a_logarithm(problem, row, x, success)
+    return found
+
+
+def _falls_as_a_logarithm(problem: FitProblem, row: int, x: np.ndarray, has_converged: bool) -> bool:
+    """Whether each doubling of some parameter's distance, from zero or from itself, adds the same cost."""
+    (lower, upper), arguments = problem.box(row if problem.batch else 0), problem.arguments(row)
+
+    def is_logarithmic(i: int, pole: float, gap: float) -> bool:
+        points = np.tile(x, (3, 1))
+        points[:, i] = pole + gap * np.array([1, 2, 4])
+        if not ((lower <= points) & (points <= upper)).all():
+            return False
+        first, second = np.diff([float(problem.cost(point, *arguments)) for point in points])
+        return bool(first > LEAST_RISE and abs(second / first - 1) < LOGARITHMIC_WITHIN)
+
+    if problem.constraints:  # The probes might break them.
+        return False
+    if has_converged:
+        is_least = (x > 0) & ((x == lower) | (x < VANISHED))
+        return any(is_logarithmic(i, 0, x[i]) for i in np.flatnonzero(is_least).tolist())
+    gaps = THRESHOLD_GAP * np.spacing(x)
+    probes = ((i, *probe) for i, gap in enumerate(gaps) for probe in ((0, x[i]), (x[i], gap), (x[i], -gap)))
+    return any(is_logarithmic(*probe) for probe in probes)

@@ -11,7 +11,7 @@ import numpy as np
 from thalweg.fitting import stages
 from thalweg.fitting.by_models import by_models, if_noisy, reason_for_models
 from thalweg.fitting.curvature import measure, measure_likelihoods
-from thalweg.fitting.domain import check_callable, forgiving
+from thalweg.fitting.domain import check_callable, forgiving, singular
 from thalweg.fitting.misfit import may_have_pattern
 from thalweg.fitting.problem import FitProblem, answers_of
 from thalweg.fitting.scales import scales_of
@@ -22,6 +22,9 @@ from thalweg.status import SENTENCES, Status
 Stage = Callable[[FitProblem, Setting], Solution]
 
 REALLY_LOWER = 1e-7  # As a share of the cost. A later stage that gains less leaves the answer where it was.
+SINGULARITY = (
+    "The likelihood is infinite somewhere, as when a width shrinks onto a datum: that is no estimate."
+)
 _VERDICT = ("success", "status", "message", "violation", "restarts", "agreed")
 _IN_DOUBT = (Status.STALLED, Status.BAD_GRADIENT)
 _CUT_SHORT = (Status.OUT_OF_EVALUATIONS, Status.OUT_OF_TIME, Status.STOPPED)
@@ -110,6 +113,9 @@ def _solve_for_cost(problem: FitProblem, is_global: bool, setting: Setting) -> S
         sequel = _Sequel(problem, solution, setting)
         rows = sequel.run(stages.search, ~np.isin(solution.result.status, _CUT_SHORT), "")
         sequel.run(stages.quasi_newton, rows & sequel.has_moved)  # The search had to close any open end.
+        if not problem.batch and sequel.has_met_singularity:  # It drew the search away from ordinary minima.
+            sequel.run(stages.blind_multistart, rows & (not is_blind))
+            solution.result.message = f"{solution.result.message} {SINGULARITY}"
     answers, unmeasured = answers_of(solution.result), np.isfinite(solution.result.fun)
     is_exact = solution.result.plan.gradient == "exact"
     if problem.batch and is_exact and problem.residuals is None and not problem.constraints:
@@ -132,7 +138,7 @@ class _Sequel:
     def __init__(self, problem: FitProblem, solution: Solution, setting: Setting) -> None:
         self.problem, self.solution, seed = problem, solution, solution.result.seed
         self.setting = setting if seed is None else replace(setting, seed=seed)
-        self.has_moved = np.zeros(problem.problems or 1, bool)
+        self.has_moved, self.has_met_singularity = np.zeros(problem.problems or 1, bool), False
 
     def run(
         self, stage: Stage, chosen: np.ndarray, suffix: str | None = None, judges: bool = True
@@ -169,18 +175,25 @@ class _Sequel:
             callback=run.callback if part.problems == problem.problems else None,  # It expects every row.
             checkpoint=None if suffix is None else run.checkpoint and os.fspath(run.checkpoint) + suffix,
         )
-        self._merge(rows, stage(part, left), judges)
+        self._merge(rows, part, stage(part, left), judges)
         goes_on[rows] = (np.isfinite(result.fun) & ~np.isin(result.status, _CUT_SHORT)).ravel()[rows]
         return goes_on
 
-    def _merge(self, rows: np.ndarray, later: Solution, judges: bool) -> None:
+    def _merge(self, rows: np.ndarray, part: FitProblem, later: Solution, judges: bool) -> None:
         solution, fields, found = self.solution, vars(self.solution.result), vars(later.result)
         before, after = np.ravel(fields["fun"])[rows], np.ravel(found["fun"])
+        # Beside an ordinary minimum, a singularity of the likelihood ranks last.
+        was_singular = singular(self.problem, solution.result, np.array([not self.problem.batch]))[0]
+        is_singular = singular(part, later.result, was_singular | (after < before))
+        self.has_met_singularity |= bool(was_singular or is_singular.any())
+        is_passed_over = is_singular & np.ravel(fields["success"])[rows] & ~was_singular
+        after = np.where(is_passed_over, np.inf, after)
+        before = np.where(was_singular & found["success"] & ~is_singular, np.inf, before)
         with np.errstate(invalid="ignore"):
             margin = REALLY_LOWER * abs(before)
             moves = ~(after >= before - margin) & ~np.isnan(after) if judges else after <= before + margin
         # A success at a higher cost says nothing of the answer.
-        speaks = judges & ~(found["success"] & (after > before + margin))
+        speaks = judges & ~(found["success"] & (after > before + margin)) & ~is_passed_over
         if self.setting.run.max_evaluations is None:  # Nor does a search that gave up with nothing lower.
             has_given_up = np.equal(found["status"], Status.OUT_OF_EVALUATIONS)
             speaks &= ~(has_given_up & ~moves & np.ravel(fields["success"])[rows])

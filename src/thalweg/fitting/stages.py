@@ -9,6 +9,7 @@ import numpy as np
 
 from thalweg.driver.solve import solve
 from thalweg.evaluators.cost import Cost
+from thalweg.fitting.domain import singular
 from thalweg.fitting.problem import FitProblem, Observations, VectorFunction, answers_of, sum_of_squares
 from thalweg.fitting.scales import DataScales, scales_of
 from thalweg.methods.descent import Descent
@@ -126,13 +127,19 @@ def multistart(problem: FitProblem, setting: Setting) -> Solution:
     many = setting.halved(problems=count, max_evaluations=int(each))
     found = quasi_newton(replace(problem, starts=solver.draws(count)), many).result
     # One that ran off, as a mixture's does into a spike, loses to any that converged.
-    best = np.lexsort([np.asarray(found.fun), ~np.asarray(found.success) & np.any(found.success)])[0]
+    is_ordinary = np.asarray(found.success) & ~singular(problem, found, np.asarray(found.success))
+    best = np.lexsort([np.asarray(found.fun), ~is_ordinary & is_ordinary.any()])[0]
     if np.isfinite(np.asarray(found.fun)[best]):
         problem = replace(problem, starts=np.clip(answers_of(found)[[best]], problem.lower, problem.upper))
     spent = int(np.sum(found.nfev))
     solution = quasi_newton(problem, setting.after(spent))
     solution.result.nfev, solution.result.seed = solution.result.nfev + spent, solver.seed
     return solution
+
+
+def blind_multistart(problem: FitProblem, setting: Setting) -> Solution:
+    starts = np.where(problem.lower < problem.upper, np.nan, problem.lower)
+    return multistart(replace(problem, starts=starts), setting)
 
 
 def search(problem: FitProblem, setting: Setting) -> Solution:
