@@ -86,13 +86,16 @@ def test_a_loop_that_never_ends_at_some_points(monkeypatch):
 
 
 def test_python_is_spared_most_of_a_long_run_of_failures():
-    failures, asked = Failures(), 0
-    for value in [math.nan] * 2000 + [1.0] * 200:
-        point = Block(ASK_COST, 0, np.zeros((1, 1)), np.array([value]), None)
-        if not (is_skipped := failures.skips(point)):
-            asked, point.answered = asked + 1, 1
-            failures.learn(point)
-    assert asked < 350 and not is_skipped
+    asked = []
+
+    def ask(point, deadline):
+        asked.append(x := point.points.item())
+        point.values[0], point.answered = x if x >= 2000 else math.nan, 1
+
+    block = Block(ASK_COST, 0, np.arange(2500.0)[:, None], np.full(2500, math.nan), None)
+    Failures().answer(ask, block, math.inf)
+    assert block.answered == 2500 and sum(x < 2000 for x in asked) < 200
+    assert np.isfinite(block.values[-100:]).all()
 
 
 def asserts(t, height, tau):

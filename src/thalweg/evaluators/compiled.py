@@ -1,6 +1,8 @@
 """A cost as compiled programs, and the checks that hold them to what Python gives."""
 
 import math
+import zlib
+from collections.abc import Callable
 from functools import cached_property, partial
 from itertools import groupby
 from time import monotonic
@@ -92,23 +94,24 @@ class Failures:
     """
 
     def __init__(self) -> None:
-        self._run = self._skipped = 0
+        self._run = 0
 
-    def skips(self, point: Block) -> bool:
-        """Whether the point is taken to have no value, and has been answered so."""
-        if self._skipped >= (self._run - TRUSTED_FAILURES) // 2:
-            self._skipped = 0
-            return False
-        self._skipped += 1
-        point.values[...] = math.nan
-        if point.gradients is not None:
-            point.gradients[...] = math.nan
-        return True
-
-    def learn(self, block: Block) -> None:
-        unvalued = set(block.unvalued())
-        for row in range(block.answered):
-            self._run = self._run + 1 if row in unvalued else 0
+    def answer(self, ask: Callable[[Block, float], None], block: Block, deadline: float) -> None:
+        for row in range(len(block.points)):
+            point = block.rows(row, row + 1)
+            # The point itself decides, so that where a deadline falls changes nothing.
+            if zlib.crc32(point.points.tobytes()) % max((self._run - TRUSTED_FAILURES) // 2, 1):
+                point.values[...] = math.nan
+                if point.gradients is not None:
+                    point.gradients[...] = math.nan
+            else:
+                ask(point, deadline)
+                if not point.answered:
+                    return
+                self._run = self._run + 1 if point.unvalued() else 0
+            block.answered = row + 1
+            if monotonic() >= deadline:
+                return
 
 
 class Scales:
@@ -245,16 +248,13 @@ class CompiledEvaluator:
         self.has_flagged, scales = True, self._scales
         scales.loop_limit = scales.loop_limit or LoopLimit(self.code.programs.cost.open_loops)
         needs_differences = block.gradients is not None and self.cost.jac is None
-        answer = self._differentiate if needs_differences else self.python.evaluate
-        flagged = list(block.unvalued())
-        if (
-            may_skip := self.code.programs.cost.is_slow
-            and not self.is_batch
-            and block.kind != ASK_CONSTRAINTS
-        ):
-            flagged = [row for row in flagged if not scales.failures.skips(block.rows(row, row + 1))]
+        answer: Callable[[Block, float], None] = (
+            self._differentiate if needs_differences else self.python.evaluate
+        )
+        if self.code.programs.cost.is_slow and not self.is_batch and block.kind != ASK_CONSTRAINTS:
+            answer = partial(scales.failures.answer, answer)
         # Neighbours go together, as a block of one point costs more than a cheap call.
-        for _, run in groupby(enumerate(flagged), lambda pair: pair[1] - pair[0]):
+        for _, run in groupby(enumerate(block.unvalued()), lambda pair: pair[1] - pair[0]):
             rows = [row for _, row in run]
             part = block.rows(rows[0], rows[-1] + 1)
             try:
@@ -262,8 +262,6 @@ class CompiledEvaluator:
                     answer(part, deadline)
             finally:
                 block.answered = rows[0] + part.answered
-            if may_skip:
-                scales.failures.learn(part)
             if monotonic() >= deadline:
                 return
         block.answered = len(block.points)
