@@ -16,6 +16,7 @@ LEAST_PROGRESS = 0.1
 DRAWN_SHARE = 0.2  # The most that draws get of the calls that are left.
 DRAWN_RESTARTS = 0.4  # The share that owe nothing to the answer.
 MAX_FAILURES = 50  # Of the first calls, before there is taken to be no cost anywhere.
+UNGUIDED = 12  # The least restarts that confirm an answer which isn't plausible, with no guess.
 UNBEATEN, MAX_RESTARTS = 4, 24  # The first confirm a plausible answer, even if none reaches it.
 
 
@@ -72,7 +73,9 @@ class Restarts:
         """Agreement is worth less once other minima have been seen, unless the answer speaks for itself."""
         if self.is_plausible:
             return self.agreed >= 2 or len(self.ends) > self._found_by + UNBEATEN
-        return self._is_sound and self.agreed >= 3 + min(len(self.ends) - self.agreed, 2)
+        least = 0 if self._is_guided else UNGUIDED
+        is_agreed = self.agreed >= 3 + min(len(self.ends) - self.agreed, 2)
+        return self._is_sound and is_agreed and len(self.ends) > least
 
     @property
     def verdict_at_limit(self) -> Status:
