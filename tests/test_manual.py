@@ -46,6 +46,7 @@ assert row.x.shape == (32, 3) and np.allclose(row.x[:, 1], lifetime[16], rtol=0.
     # A fine grid's least is 0.0846, with one rib. The best with any other number of them is under 0.12.
     "simulators.md": """
 assert result.x["material"] == "aluminium" and result.fun < 0.12 and len(search.result.trials) == 12
+assert fit.success and np.all(abs(fit.x - [363, 294, 0.045]) < 3 * np.sqrt(np.diag(fit.covariance)))
 """,
     # A thin wall's best section is square, with a modulus of height^3 / 45 and an area of height^2 / 15.
     "designs.md": """
