@@ -83,8 +83,8 @@ class Result:
             with the limit that holds it. By finite differences, an equality's has about six digits, and is
             NaN where rounding leaves no room for steps, as in float32.
         hess_inv: From `minimize`, the inverse Hessian as an operator: `hess_inv @ v`. If `hess_inv.measured`,
-            `todense()` gives the matrix, whose diagonal is 0 for a fixed variable and infinite for an
-            undetermined one. Otherwise it is an estimate, which is unfit for error bars.
+            `todense()` gives the matrix, whose diagonal is 0 for a variable that is fixed or on a bound, and
+            infinite for an undetermined one. Otherwise it is an estimate, which is unfit for error bars.
         seed: Pass it again to repeat the run.
         compiled: Whether the cost ran as compiled code.
         plan: Where it ran and why. Print it, or read `compiled`, `device`, `threads`, `workers`, `chunk`,
