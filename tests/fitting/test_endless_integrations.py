@@ -118,3 +118,19 @@ def test_a_model_that_raises_far_from_the_guess(model):
     t = np.arange(1.0, 12)
     fit = thalweg.fit(model, t, model(t, 2, 4.4) + 1e-3 * np.cos(9 * t), [1, 3.5], seed=1)
     assert fit.success and fit.x == pytest.approx([2, 4.4], rel=1e-2)
+
+
+@pytest.mark.slow
+def test_the_jumps_of_a_loose_tolerance_dont_keep_a_fit_from_converging():
+    def populations(years, a, b, c, d):
+        def rates(t, y):
+            return a * y[0] - b * y[0] * y[1], d * y[0] * y[1] - c * y[1]
+
+        return solve_ivp(rates, (0, 20), [30, 4], t_eval=years).y
+
+    years, truth = np.arange(21.0), np.array([0.55, 0.028, 0.8, 0.024])
+    clean = populations(years, *truth)
+    y = clean + np.random.default_rng(1).normal(0, 0.1, clean.shape)  # Its best fit is on a jump.
+    fit = thalweg.fit(populations, years, y, [1, 0.05, 1, 0.05], seed=1, max_evaluations=30_000)
+    assert fit.success and fit.fun <= np.sum((y - clean) ** 2)
+    assert_allclose(fit.x, truth, rtol=0.01)

@@ -15,7 +15,9 @@ def gram_widths(size: int) -> tuple[int, int]:
     return size + size * (size + 1) // 2, 1 + (size + 1) * (size + 2) // 2
 
 
-def lm_settings(size: int, *, exact: bool, batch: bool, linear: Collection[int] = ()) -> Settings:
+def lm_settings(
+    size: int, *, exact: bool, batch: bool, linear: Collection[int] = (), has_jumps: bool = False
+) -> Settings:
     """An LmSettings. With a size of 0 it takes no room."""
     point, values = gram_widths(size)
     return {
@@ -23,6 +25,7 @@ def lm_settings(size: int, *, exact: bool, batch: bool, linear: Collection[int] 
         "exact": exact,
         "tolerance": TOLERANCE if exact and not batch else LOOSER_TOLERANCE,
         "has_linear": exact and len(linear) > 0,
+        "has_jumps": has_jumps,
         "linear": Table("whole", [exact and j in linear for j in range(size)]),
         "state": RecordArray("LmState", (min(size, 1),)),
         "box": RecordArray("real", (3, size)),

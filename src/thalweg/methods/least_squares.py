@@ -80,10 +80,14 @@ class LevenbergMarquardt(Solver):
             term_of[term], like[term] = index, next(other for other in terms if len(other) == len(term))
         is_guessed = ~np.isnan(self.starts[0]) & (term_of >= 0)
         point, values = gram_widths(size)
+        # A descent that ends at a jump is accepted only where restarts must confirm it.
+        has_jumps = self.is_global and self.structure is not None and self.structure.has_solver
         return {
             "state": RecordArray("FitState", (1,)),
             "inverse": RecordArray("real", (size, size)),
-            "lm": lm_settings(size, exact=self.gram == "exact", batch=batch, linear=linear),
+            "lm": lm_settings(
+                size, exact=self.gram == "exact", batch=batch, linear=linear, has_jumps=has_jumps
+            ),
             "redraw": {
                 "enabled": self.is_global,
                 "is_thorough": self.is_thorough,

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from thalweg.compiler.ir.analysis import reached
+from thalweg.compiler.ir.analysis import has_solver, reached
 from thalweg.compiler.ir.dependence import Place, Variables, dependence, flows, is_nan_test, members
 from thalweg.compiler.ir.least_squares.squares import SumOfSquares
 from thalweg.compiler.ir.nodes import Buffer, Loop, Node, walk
@@ -23,6 +23,7 @@ class LeastSquares:
 
     linear: tuple[int, ...]
     terms: tuple[tuple[int, ...], ...]
+    has_solver: bool  # Whose steps may make the residuals jump.
 
 
 def structure_of(point: Buffer, cost: SumOfSquares) -> LeastSquares:
@@ -42,7 +43,7 @@ def structure_of(point: Buffer, cost: SumOfSquares) -> LeastSquares:
     groups = defaultdict(list)
     for k in members(2**point.size - 1 & ~linear):
         groups[tuple(term for term in terms if term >> k & 1)].append(k)
-    return LeastSquares(members(linear), tuple(map(tuple, groups.values())))
+    return LeastSquares(members(linear), tuple(map(tuple, groups.values())), has_solver(kernel))
 
 
 def _deciders(mask: Node, residuals: list[Node]) -> list[Node]:

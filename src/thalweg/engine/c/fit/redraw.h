@@ -123,12 +123,29 @@ DEVICE_FN bool fit_is_as_good(const Fit *fit, wide squares) {
     return squares <= fit->state->best_squares * (1 + FIT_SAME) + 16 * fit->state->best_noise;
 }
 
+// An adaptive solver's jumps break one minimum into many, of slightly different costs. Those are the same fit if each
+// variable is within a small share of itself, and the curves differ by that share of the sum of squares.
+DEVICE_FN bool fit_is_near_best(const Fit *fit) {
+    const Lm *lm = &fit->lm;
+    GLOBAL const real *best = fit_row(fit, FIT_BEST);
+    GLOBAL const wide *R = lm_factor(lm, LM_CURRENT);
+    wide apart = 0;
+    for (ordinal i = 0; i < lm->n; i++) {
+        if (!(fabs(lm->x[i] - best[i]) <= LM_JUMP * fabs(best[i]))) return false;
+        wide change = 0;
+        for (ordinal j = i; j < lm->n; j++) change += R[i * (lm->n + 1) + j] * (lm->x[j] - best[j]);
+        apart += change * change;
+    }
+    return apart <= LM_JUMP * fit->state->best_squares;
+}
+
 // Counts a restart's result, which is in the descent that has just ended.
 DEVICE_FN void fit_end_restart(const Fit *fit) {
     GLOBAL FitState *state = fit->state;
     GLOBAL const LmState *lm = fit->lm.state;
     const wide above = lm->squares - state->best_squares;
-    const bool is_same = fabs(above) <= FIT_SAME * lm->squares + 16 * MAX(lm->noise, state->best_noise);
+    const bool is_same = fabs(above) <= FIT_SAME * lm->squares + 16 * MAX(lm->noise, state->best_noise) ||
+                         (fit->lm.settings->has_jumps && isfinite(above) && fit_is_near_best(fit));
     if (state->restarts++ > 0 && !is_same) state->disagreed++;
     if (is_same) state->agreed++;
     else if (above < 0) state->agreed = 1;

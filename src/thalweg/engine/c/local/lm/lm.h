@@ -9,6 +9,7 @@
 #include "step.h"
 
 #define LM_LENIENCE ((wide)(sizeof(real) == 8 ? 1e-8f : 1e-4f))  // The tolerance, once no step helps.
+#define LM_JUMP ((wide)0.02f)  // The same, where a solver's jumps may be what is in the way. Empirical.
 #define LM_MOST_REFRESHES 3
 #define LM_MOST_FAILURES 40  // Each at least halves the region. Where a column underflows, no radius shortens the step.
 // Steps before any trial is corrected: until the region has been tried, a rescued step may land in another valley.
@@ -59,7 +60,8 @@ LARGE_FN void lm_propose(const Lm *lm, bool is_free) {
         state->is_corrected = false;
         lm_ask(lm, lm->settings->exact ? ASK_GRAM : ASK_COST, LM_TAKE_TRIAL);
     } else {
-        state->status = state->gain <= LM_LENIENCE * state->squares + 16 * state->noise ? CONVERGED : STALLED;
+        const wide lenience = lm->settings->has_jumps ? LM_JUMP : LM_LENIENCE;
+        state->status = state->gain <= lenience * state->squares + 16 * state->noise ? CONVERGED : STALLED;
     }
 }
 
