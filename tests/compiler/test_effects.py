@@ -494,7 +494,13 @@ def writes_into_its_spline(p):
         adds_to_its_set,
         sets_a_column_of_its_table,
         sets_an_item_within_its_distribution,
-        writes_into_its_spline,
+        pytest.param(
+            writes_into_its_spline,
+            marks=pytest.mark.skipif(
+                not isinstance(interpolate.PPoly.c, property),
+                reason="An older SciPy's is refused later, by the comparison with Python.",
+            ),
+        ),
     ],
 )
 def test_a_change_to_an_object_that_each_call_makes_is_refused_at_once(cost, monkeypatch):

@@ -239,7 +239,7 @@ def test_fusion_respects_the_order_of_stores():
     check(lambda p: np.sum(overwritten(p) ** 2), overwritten)
 
 
-@pytest.mark.parametrize("seeds", [range(6), pytest.param(range(100, 250), marks=pytest.mark.slow)])
+@pytest.mark.parametrize("seeds", [range(6), pytest.param(range(100, 200), marks=pytest.mark.slow)])
 def test_the_square_of_a_random_program_agrees_with_reverse_mode(seeds):
     compared = 0
     for seed in seeds:

@@ -1,5 +1,6 @@
 """A first call loads and compiles no more than it needs."""
 
+import importlib
 import os
 import random
 import statistics
@@ -24,6 +25,8 @@ def test_a_function_of_no_known_package_loads_no_rules():
 
 
 def test_every_rule_is_in_a_file_that_its_function_would_load():
+    for package in set(rules.MODULES.values()) - {"sklearn.metrics"}:
+        importlib.import_module(package)
     rules.load()
     files = {sys.modules.get(f"{rules.__name__}.{module}"): module for module in rules.MODULES}
     checked = 0
@@ -31,7 +34,13 @@ def test_every_rule_is_in_a_file_that_its_function_would_load():
         meaning = getattr(rule.function, "args", [rule.function])[-1]
         module = files.get(sys.modules.get(getattr(meaning, "__module__", None), False))
         if module and not str(getattr(target, "__module__", "")).startswith("thalweg"):
-            assert module in rules.files_for(target), target
+            # A file may register a function that it imports from another.
+            users = {
+                name
+                for file, name in files.items()
+                if file and any(v is meaning for v in vars(file).values())
+            }
+            assert {module, *users} & set(rules.files_for(target)), target
             checked += 1
     assert checked > 100
 
