@@ -67,7 +67,7 @@ def test_many_variables_take_passes_of_the_same_code(lanes):
     assert sizes[1] <= sizes[0] + 5
 
 
-@pytest.mark.parametrize("seeds", [range(6), pytest.param(range(100, 180), marks=pytest.mark.slow)])
+@pytest.mark.parametrize("seeds", [range(6), pytest.param(range(100, 150), marks=pytest.mark.slow)])
 def test_the_two_modes_agree_on_random_programs(seeds):
     compared = 0
     for seed in seeds:

@@ -190,6 +190,7 @@ def test_a_cost_that_runs_as_python_is_refused(opencl):
         thalweg.search(lambda x: np.random.rand(), BOX, device="opencl")
 
 
+@pytest.mark.slow
 def test_the_host_answers_constraints_that_run_as_python(device):
     seen = []
 
@@ -203,6 +204,7 @@ def test_the_host_answers_constraints_that_run_as_python(device):
 
 
 @pytest.mark.parametrize("constrained", [False, True])
+@pytest.mark.slow
 def test_a_kernel_keeps_its_population_on_the_device(opencl, monkeypatch, constrained):
     guard = "if (x[0] + x[1] > 1) return;" * constrained  # Which would leave a cost unwritten.
     kernel = thalweg.Kernel(source=kernel_source(guard + BOWL))

@@ -63,6 +63,9 @@ def test_a_device_rounds_and_wraps_as_numpy_does(device):  # noqa: F811
 
 
 @pytest.mark.parametrize("fun", [*SAMPLE, narrow_types])
+@pytest.mark.parametrize(
+    "compile_for_sm_90", ["newest"], indirect=True
+)  # The oldest takes a minute on these.
 def test_nvrtc_compiles_it(fun, compile_for_sm_90):  # noqa: F811
     source = source_in_form(build_program(fun, POINTS[0]), "cuda", 32, by_team=True)[0]
     compile_for_sm_90([("thalweg_evaluate", source)])

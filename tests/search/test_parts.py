@@ -94,6 +94,7 @@ def test_more_restarts_must_agree_where_distinct_minima_have_the_best_cost():
     assert sum(run.success and not lattice.is_solved(run.x) for run in runs) <= 15  # A third, without.
 
 
+@pytest.mark.slow
 def test_perturbation_rescues_a_peak_that_has_gone_astray():
     peaks = honesty.sum_of_terms(CASES[0])
     runs = [search(peaks.cost, [(0, 10), (0, 50), (0.3, 8000)] * 5, seed=seed) for seed in range(6)]

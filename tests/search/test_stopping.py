@@ -28,6 +28,7 @@ def test_no_finite_cost_fails_early(compile, bad):
 
 
 @both_ways
+@pytest.mark.slow
 def test_offset_and_scale_do_not_change_how_often_rastrigin_is_solved(compile):
     def moved(x, offset, scale):
         return (rastrigin(x) + offset) * scale

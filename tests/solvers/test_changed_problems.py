@@ -51,6 +51,7 @@ def test_a_moved_cap_gives_no_stale_answer(tmp_path, compile, kind, cap, limit):
     assert result is None or result.fun == pytest.approx((4 - min(cap, 4)) ** 2, abs=1e-3)
 
 
+@pytest.mark.slow
 def test_a_changed_problem_with_no_evaluations_left_is_refused(tmp_path, compile):
     state, path = [2.0], tmp_path / "run"
     options = {
@@ -107,6 +108,7 @@ def test_a_finished_run_costs_a_few_calls(tmp_path):
 
 @pytest.mark.parametrize("noise", ["added", "multiplied", "counted", "failing"])
 @pytest.mark.parametrize(("strategy", "limit"), [("evolution", 200), ("models", 20)])
+@pytest.mark.slow
 def test_noisy_costs_resume(tmp_path, noise, strategy, limit):
     generator = np.random.default_rng(0)
 

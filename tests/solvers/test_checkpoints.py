@@ -57,6 +57,7 @@ def test_time_is_cumulative(path):
 
 
 @pytest.mark.parametrize("workers", [None, 2])
+@pytest.mark.slow
 def test_a_batch_resumes(path, compile, workers, monkeypatch):
     monkeypatch.setattr(planner, "CHUNK_BYTES", 50_000)
     options = {"batch": (CENTRES,), "seed": 1, "compile": compile, "workers": workers}
@@ -93,6 +94,7 @@ def test_integers_and_names_resume(path):
         ({"fun": lambda x: bowl(x) + 1e-4}, "the cost at its best point"),
     ],
 )
+@pytest.mark.slow
 def test_another_problem_is_refused_and_left_alone(path, change, words):
     options = {"fun": bowl, "bounds": BOX, "seed": 1, "checkpoint": path}
     thalweg.search(**options, max_evaluations=100)

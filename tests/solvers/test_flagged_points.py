@@ -50,6 +50,7 @@ def test_a_batch_goes_on_whatever_its_threads(solve, monkeypatch):
     assert_same_run(result, solve(ring, batch=(CENTRES,), compile=True, workers=3))
 
 
+@pytest.mark.slow
 def test_threads_and_slices_change_nothing(monkeypatch):
     flag_where(monkeypatch, 0.0)
     options = {"seed": 1, "population": 64, "compile": True}

@@ -80,6 +80,7 @@ def test_another_file_is_refused_with_the_reason(tmp_path, change, words):
         Result.load(path)
 
 
+@pytest.mark.slow
 def test_every_result_can_be_drawn(result, tmp_path):
     pytest.importorskip("matplotlib")
     figure = result.plot(tmp_path / "plot.png")

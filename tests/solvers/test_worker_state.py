@@ -17,7 +17,7 @@ import pytest
 import thalweg
 from tests.solvers.test_workers import client, processes  # noqa: F401
 
-pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("error::RuntimeWarning")]
 
 MODEL = """
 import dataclasses, enum, functools, os, threading

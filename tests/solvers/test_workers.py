@@ -38,7 +38,7 @@ def processes():
         yield executor
 
 
-@pytest.fixture(params=["count", "threads", "executor", "dask"])
+@pytest.fixture(params=["count", "threads", "executor", pytest.param("dask", marks=pytest.mark.slow)])
 def workers(request):
     if request.param == "threads":
         with ThreadPoolExecutor(3) as threads:
@@ -132,6 +132,7 @@ def dies_once_near_the_minimum(x, marker):
     return bowl(x)
 
 
+@pytest.mark.slow
 def test_a_dead_worker_is_noticed(tmp_path):
     with pytest.raises(RuntimeError, match="worker process died") as caught:
         thalweg.search(dies_once_near_the_minimum, BOX, args=(tmp_path / "died",), workers=2, **SHORT)
@@ -139,6 +140,7 @@ def test_a_dead_worker_is_noticed(tmp_path):
     assert thalweg.search(bowl, BOX, workers=2, **SHORT).fun < 1e-9
 
 
+@pytest.mark.slow
 def test_a_killed_dask_worker_changes_nothing(client, tmp_path):
     result = thalweg.search(
         dies_once_near_the_minimum, BOX, args=(tmp_path / "died",), workers=client, **SHORT
