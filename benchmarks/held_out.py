@@ -1,9 +1,9 @@
 """Fits, ODEs, images and searches that no default was tuned on, each beside the peers that a user would try.
 
-Every solver has its defaults. Times are medians over the seeds. Our first call is made in a new process,
-after the import, and includes compiling. A run is right if its cost is within a ten-thousandth of the least
-that any run found, or that curve_fit finds from the truth. A problem's best peer is the one that is right
-most often, and then the quickest; or the one that comes closest, if none ever is.
+Every solver has its defaults, but that curve_fit is scaled. Times are medians over the seeds. Our first call
+is made in a new process, after the import, and includes compiling. A run is right if its cost is within a
+ten-thousandth of the least that any run found, or that curve_fit finds from the truth. A problem's best peer
+is the one that is right most often, and then the quickest; or the one that comes closest, if none ever is.
 """
 
 import multiprocessing
@@ -20,6 +20,7 @@ from benchmarks.fits import squares, with_least
 from benchmarks.held_out_problems import DESIGNS, FITS, IMAGES, ODES
 
 RIGHT_WITHIN = 1e-4
+PEER_SECONDS = 10  # Then a peer's search of a fit is stopped. Through an ODE it would take minutes.
 LOOPED_PIXELS = 400  # The loop of curve_fit is scaled up from these.
 
 
@@ -30,18 +31,26 @@ def guess(case, seed):
 
 
 def descend(case, start):
+    """Its default steps for differences are absolute, and fail on a parameter such as 1e-12."""
+    options = {"bounds": np.transpose(case.bounds), "x_scale": "jac", "diff_step": 1e-5}
     try:
-        found, _ = curve_fit(
-            case.model, case.x, case.y, start, bounds=np.transpose(case.bounds), x_scale="jac"
-        )
+        found, _ = curve_fit(case.model, case.x, case.y, start, **options)
     except (RuntimeError, ValueError):
         return np.inf
     return squares(case, found)
 
 
 def fit_globally(method):
-    """A search on the sum of squares and then a local fit, as lmfit's manual advises."""
-    return lambda case, seed: descend(case, method(partial(squares, case), case.bounds, rng=seed).x)
+    """A search on the sum of squares, and then a local fit."""
+
+    def solve(case, seed):
+        deadline = time.perf_counter() + PEER_SECONDS
+        found = method(
+            partial(squares, case), case.bounds, rng=seed, callback=lambda *_: time.perf_counter() > deadline
+        )
+        return descend(case, found.x)
+
+    return solve
 
 
 def cma_es(design, seed):
