@@ -8,7 +8,7 @@ from thalweg.driver.job import prepare_job
 from thalweg.driver.repeat import keep, repeat_key, repeated
 from thalweg.driver.single_run import SingleProblemRun
 from thalweg.evaluators.cost import Cost
-from thalweg.evaluators.integration_limit import MAX_PYTHON_STEPS, IntegrationLimit
+from thalweg.evaluators.integration_limit import IntegrationLimit
 from thalweg.methods.budgets import ModelPlan
 from thalweg.methods.method import Solver
 from thalweg.problem.options import RunOptions
@@ -19,7 +19,7 @@ SLICE_SECONDS = 0.1
 
 def solve(solver: Solver, cost: Cost, options: RunOptions, models: ModelPlan | None = None) -> Result:
     """With `models`, a search is made by those, unless it is to resume a population."""
-    with IntegrationLimit(MAX_PYTHON_STEPS):
+    with IntegrationLimit():
         return _solve(solver, cost, options, models)
 
 

@@ -50,7 +50,9 @@ class IntegrationLimit:
     stop makes it stricter, as the solve has then been shown to stray to such points.
     """
 
-    def __init__(self, most_steps: int, window: int = PROGRESS_WINDOW, shrinks: bool = False) -> None:
+    def __init__(
+        self, most_steps: int = MAX_PYTHON_STEPS, window: int = PROGRESS_WINDOW, shrinks: bool = False
+    ) -> None:
         self.most_steps, self.window, self.shrinks, self.stops = most_steps, window, shrinks, 0
         self.has_failed = False  # Whether the latest step did.
         self.tolerance = (

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from thalweg.evaluators.integration_limit import MAX_PYTHON_STEPS, EndlessIntegration, IntegrationLimit
+from thalweg.evaluators.integration_limit import EndlessIntegration, IntegrationLimit
 from thalweg.fitting.problem import FitProblem, VectorFunction, answers_of
 from thalweg.results.result import Result
 
@@ -74,7 +74,7 @@ def quick_point(
     for point in _trials(start, lower, upper):
         with IntegrationLimit.optional(), suppress(EndlessIntegration):
             return point, function(point)
-    with IntegrationLimit(MAX_PYTHON_STEPS):
+    with IntegrationLimit():
         return start, function(start)
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from thalweg.engine.host import ASK_GRAM, Block
 from thalweg.engine.kinds import KINDS
 from thalweg.evaluators.cost import Cost
-from thalweg.evaluators.integration_limit import MAX_PYTHON_STEPS, IntegrationLimit
+from thalweg.evaluators.integration_limit import IntegrationLimit
 from thalweg.evaluators.python import PythonEvaluator
 from thalweg.workers.cross_check import CrossCheck
 from thalweg.workers.pickling import Failure
@@ -36,7 +36,7 @@ def _answer(cost: Cost, kind: int, points: np.ndarray, with_gradients: bool) -> 
     block = Block(kind, 0, points, np.empty(len(points), points.dtype), gradients)
     evaluator, began, failure = PythonEvaluator(cost), monotonic(), None
     try:
-        with IntegrationLimit(MAX_PYTHON_STEPS):
+        with IntegrationLimit():
             evaluator.evaluate(block, math.inf)
     except BaseException as error:
         failure = Failure.of(error)
@@ -48,7 +48,7 @@ def _answer(cost: Cost, kind: int, points: np.ndarray, with_gradients: bool) -> 
 def _residuals(cost: Cost, point: np.ndarray, forgiving: bool) -> np.ndarray | Failure:
     """Runs in a worker."""
     try:
-        with IntegrationLimit(MAX_PYTHON_STEPS):
+        with IntegrationLimit():
             return next(PythonEvaluator(cost).residuals_at(0, point[None], forgiving))
     except BaseException as error:
         return Failure.of(error)
