@@ -185,7 +185,7 @@ def prepare(
         strategy if choice("strategy", strategy, (*NAMES, MODELS, EVOLUTION)) in NAMES else "auto"
     )
     starts = None if x0 is None else variables.starts(x0, problems)
-    is_small = (limit("max_evaluations", max_evaluations) or math.inf) <= small_budget(variables)
+    is_small = (limit("max_evaluations", max_evaluations) or math.inf) <= small_budget(len(variables.free))
     may_use_models = (is_small and strategy == "auto") or need_for_models(variables, fun, strategy)
     if (
         may_use_models

@@ -14,7 +14,7 @@ from thalweg.evaluators.integration_limit import MAX_DEFERRED_STEPS, EndlessInte
 from thalweg.fitting.domain import NO_VALUE, forgiving
 from thalweg.fitting.problem import FitProblem, answers_of
 from thalweg.fitting.stages import Setting, Solution, cost_of, observed_solution, solver_of
-from thalweg.methods.budgets import EVALUATIONS_PER_VARIABLE, LEAST_SMALL_BUDGET, MAX_VARIABLES, ModelPlan
+from thalweg.methods.budgets import LEAST_SMALL_BUDGET, MAX_VARIABLES, ModelPlan, small_budget
 from thalweg.results.result import Result
 
 DEFAULT_EVALUATIONS = 1000  # For each parameter, where no limit is given.
@@ -46,7 +46,7 @@ def reason_for_models(problem: FitProblem, setting: Setting, is_global: bool) ->
         return "catch"
     if (limit := setting.run.max_evaluations) is None or obstacle_to_models(problem, setting):
         return None
-    small = max(EVALUATIONS_PER_VARIABLE * int(np.sum(problem.lower < problem.upper)), LEAST_SMALL_BUDGET)
+    small = small_budget(int(np.sum(problem.lower < problem.upper)))
     if limit > small or not (is_global or runs_as_python(problem, setting)):
         return None  # Compiled code gives a descent a whole Jacobian for one evaluation.
     return f"a budget of at most {small:,} calls"

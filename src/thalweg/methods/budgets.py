@@ -32,7 +32,10 @@ def plan_models(
 
     Raises ValueError for arguments that conflict.
     """
-    need, small = need_for_models(solver.variables, cost.fun, strategy), small_budget(solver.variables)
+    need, small = (
+        need_for_models(solver.variables, cost.fun, strategy),
+        small_budget(len(solver.variables.free)),
+    )
     if not (need or is_dear or (options.max_evaluations or math.inf) <= small):
         return None
     if not _can_use_models(solver, cost, options, strategy, need):
@@ -44,8 +47,8 @@ def plan_models(
     )
 
 
-def small_budget(variables: Variables) -> int:
-    return max(EVALUATIONS_PER_VARIABLE * len(variables.free), LEAST_SMALL_BUDGET)
+def small_budget(free_variables: int) -> int:
+    return max(EVALUATIONS_PER_VARIABLE * free_variables, LEAST_SMALL_BUDGET)
 
 
 def need_for_models(variables: Variables, fun: object, strategy: str) -> str | None:
