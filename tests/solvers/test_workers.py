@@ -1,5 +1,6 @@
 """Processes, executors and a local Dask cluster."""
 
+import gc
 import multiprocessing
 import os
 import threading
@@ -149,15 +150,18 @@ def test_a_killed_dask_worker_changes_nothing(client, tmp_path):
     assert_same_run(result, thalweg.search(bowl, BOX, **SHORT))
 
 
+def usage_after(runs):
+    for _ in range(runs):
+        thalweg.search(bowl, BOX, workers=2, compile=False, max_evaluations=4)
+    gc.collect()
+    pages = int(Path("/proc/self/statm").read_text().split()[1])
+    return len(os.listdir("/proc/self/fd")), threading.active_count(), pages * os.sysconf("SC_PAGE_SIZE")
+
+
 @pytest.mark.slow
 @pytest.mark.skipif(not Path("/proc/self/fd").exists(), reason="reads Linux's /proc")
 def test_many_short_runs_leak_nothing():
-    def usage(runs):
-        for _ in range(runs):
-            thalweg.search(bowl, BOX, workers=2, compile=False, max_evaluations=4)
-        pages = int(Path("/proc/self/statm").read_text().split()[1])
-        return len(os.listdir("/proc/self/fd")), threading.active_count(), pages * os.sysconf("SC_PAGE_SIZE")
-
-    files, threads, memory = usage(20)
-    after = usage(500)
+    # The counts are a whole process's, and in this one Dask opens sockets when it likes.
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as apart:
+        (files, threads, memory), after = apart.map(usage_after, [20, 500])
     assert after[0] <= files and after[1] <= threads and after[2] < memory + 8 * 2**20
