@@ -17,12 +17,10 @@ LEAST_SHARE = 0.95
 
 # Why each test that may fail does. A name stands for all its parameters.
 DIFFERENCES = {
-    "A fault of ours: the Newton test follows a level direction until the cost underflows to -inf.": """
+    "It wants SciPy's own counts and iterates. Ours also tests the answer.": """
         TestOptimizeWrapperDisp::test_bfgs TestOptimizeWrapperNoDisp::test_bfgs
         TestOptimizeNoWrapperDisp::test_bfgs TestOptimizeNoWrapperNoDisp::test_bfgs
-        TestOptimizeSimple::test_bfgs_numerical_jacobian TestOptimizeSimple::test_finite_differences_jac
-        TestOptimizeSimple::test_l_bfgs_b TestOptimizeSimple::test_l_bfgs_b_numjac
-        TestOptimizeSimple::test_l_bfgs_b_funjac TestOptimizeSimple::test_minimize_l_bfgs_b""",
+        TestOptimizeSimple::test_l_bfgs_b""",
     "It wants the same bits with workers as without, but only the run without them compiles.": """
         TestWorkers::test_smoke TestTRF::test_workers TestLM::test_workers""",
     "It wants x to be 0, where SciPy's step happens to land. Ours ends within rounding of that cost.": """

@@ -1,5 +1,8 @@
 """minimize follows level directions and narrow valleys, and measures the Hessian where it ends."""
 
+import math
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -216,3 +219,48 @@ def test_a_variable_that_cancels_is_not_followed_into_its_rounding(cost, constra
     results = [thalweg.minimize(cost, x0, constraints=constraints) for x0 in starts]
     assert all(result.fun == pytest.approx(least, rel=1e-6) for result in results)
     assert np.mean([result.success and result.undetermined == (0,) for result in results]) >= 0.9
+
+
+SHARES = np.array([0.1, 0.2, 0.3, 0.4])
+
+
+def softmax_loss(x):
+    return np.log(np.sum(np.exp(x))) - SHARES @ x
+
+
+def softmax_loss_that_raises(x):
+    return math.log(sum(math.exp(value) for value in x)) - SHARES @ x
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("compile", [True, False])
+@pytest.mark.parametrize("cost", [softmax_loss, softmax_loss_that_raises])
+def test_variables_that_cancel_are_not_followed_into_an_underflow(cost, compile):
+    """The bounds put rungs of the walk among the subnormal numbers, and beyond them."""
+    rng = np.random.default_rng(0)
+    for low in np.linspace(-790, -740, 25):
+        x0 = rng.normal(rng.uniform(-30, 30), 1, 4)
+        result = thalweg.minimize(cost, x0, bounds=[(low, 1000)] * 4, compile=compile)
+        assert result.fun == pytest.approx(-SHARES @ np.log(SHARES), rel=1e-10)
+        assert abs(result.x).max() < 100
+
+
+def test_a_probe_out_of_range_ends_no_solve():
+    def cost(p):
+        return math.log(sum(math.exp(value) for value in FEATURES @ p)) - p @ [1, 0.3, 0.5]
+
+    with ThreadPoolExecutor(2) as pool:
+        for options in (
+            {"workers": pool},
+            {"constraints": {"type": "ineq", "fun": lambda p: math.exp(p[0])}},
+        ):
+            result = thalweg.minimize(cost, [0, 0, 0], compile=False, **options)
+            assert result.success and result.x[1:] == pytest.approx([-0.524869316, 0.48752586], abs=1e-5)
+
+
+def test_any_other_exception_at_a_probe_arrives():
+    def cost(x):
+        return (x[0] - 1) ** 2 + {True: 0}[abs(x[1]) < 1e6]
+
+    with pytest.raises(KeyError):
+        thalweg.minimize(cost, [0, 0], compile=False)

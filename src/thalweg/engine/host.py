@@ -105,6 +105,7 @@ class Block:
     # limit leaves, and those that were made beyond the count of the answered points.
     allowance: int = UNLIMITED
     surplus: int = 0
+    is_probe: bool = False  # Whether the points only test an answer, and may be far from any that was tried.
 
     @property
     def quantity(self) -> int:
@@ -122,7 +123,8 @@ class Block:
         """A view of some of the points, none of them answered."""
         part = slice(start, stop)
         gradients = None if self.gradients is None else self.gradients[part]
-        return Block(self.kind, self.problem, self.points[part], self.values[part], gradients)
+        views = self.points[part], self.values[part], gradients
+        return Block(self.kind, self.problem, *views, is_probe=self.is_probe)
 
     def unvalued(self) -> list[int]:
         """The rows whose first value is NaN, among which are those that compiled code has flagged."""
@@ -139,6 +141,7 @@ class Requests:
         self._bytes = records.memory.reshape(-1).data
         self._limit = stepper.fields["rules"]["max_evaluations"]
         self._views: dict[tuple[int, tuple[int, ...]], Views] = {}
+        self._is_probe = records.ledger["is_probe"].item
 
     def header(self, index: int) -> LedgerHeader:
         return LedgerHeader._make(_LEDGER.unpack_from(self._bytes, index * self.records.stepper.record_bytes))
@@ -154,7 +157,7 @@ class Requests:
             if len(self._views) >= KEPT_VIEWS:
                 self._views.clear()
             views = self._views[key] = self._arrays(index, LedgerHeader._make(header))
-        return Block(kind, index, *views, 0, self._limit - spent)
+        return Block(kind, index, *views, 0, self._limit - spent, 0, self._is_probe(index) != 0)
 
     def _arrays(self, index: int, header: LedgerHeader) -> Views:
         stepper, count = self.records.stepper, header.granted

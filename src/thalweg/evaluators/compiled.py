@@ -272,7 +272,8 @@ class CompiledEvaluator:
         cost_at = partial(region.cost_at, block.problem)
         for row, point in enumerate(block.points):
             value = block.values[row : row + 1]
-            self.python.evaluate(Block(ASK_COST, block.problem, point[None], value, None), math.inf)
+            alone = Block(ASK_COST, block.problem, point[None], value, None, is_probe=block.is_probe)
+            self.python.evaluate(alone, math.inf)
             gradient = np.full(len(point), math.nan)
             if not math.isnan(value.item()):
                 gradient = finite_differences(cost_at, point, value.item(), region.typical)

@@ -20,6 +20,7 @@ from thalweg.evaluators.integration_limit import no_value_after
 # With the flag set, a point at which the user's code raises has residuals of NaN.
 Residuals = Callable[[np.ndarray, bool], Iterator[np.ndarray | None]]
 
+OUT_OF_RANGE = ArithmeticError, ValueError  # As from math.exp(1000) and math.log(0).
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 _FLOAT32_TINY = float(np.finfo(np.float32).tiny)
 
@@ -114,13 +115,33 @@ class PythonEvaluator:
         self._unfinished: tuple[int, bytes, Iterator[_Gram | None]] | None = None
 
     def evaluate(self, block: Block, deadline: float) -> None:
+        if block.is_probe:
+            self._probe(block, deadline)
+        else:
+            self._evaluate(block, deadline)
+
+    @np.errstate(all="ignore")
+    def _probe(self, block: Block, deadline: float) -> None:
+        """The test of an answer goes where no descent would, so a point out of range there just has no value."""
+        while True:
+            try:
+                self._evaluate(block, deadline)
+                return
+            except OUT_OF_RANGE:
+                block.values[block.answered] = math.nan
+                if block.gradients is not None:
+                    block.gradients[block.answered] = math.nan
+                block.answered += 1
+
+    def _evaluate(self, block: Block, deadline: float) -> None:
         if block.kind == ASK_COST and self._is_plain:
             self._evaluate_plain(block, deadline)
             return
         if block.kind == ASK_GRAM:
             self.evaluate_gram(block, deadline, partial(self.residuals_at, block.problem))
             return
-        for row in range(len(block.points)):  # Iterating over an array ends in an exception, which is slow.
+        # Iterating over an array ends in an exception, which is slow.
+        for row in range(block.answered, len(block.points)):
             point = block.points[row]
             if block.kind == ASK_CONSTRAINTS:
                 self.constraints_at(point, block.values[row])
@@ -137,7 +158,7 @@ class PythonEvaluator:
         """The usual case, in a loop that adds as little as Python can to each call."""
         fun, args = self.cost.fun, self.cost.arguments(block.problem)
         points, values = block.points, block.values
-        for row in range(len(points)):
+        for row in range(block.answered, len(points)):
             try:
                 value = fun(points[row].copy(), *args)
             except Exception as error:

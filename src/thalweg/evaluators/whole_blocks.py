@@ -1,6 +1,7 @@
 """Evaluators for callers who answer many points in one call."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from thalweg.engine.host import ASK_COST, Block
 from thalweg.evaluators.cost import Cost
-from thalweg.evaluators.python import PythonEvaluator, one_real
+from thalweg.evaluators.python import OUT_OF_RANGE, PythonEvaluator, one_real
 
 
 class BlockEvaluator:
@@ -32,7 +33,7 @@ class BlockEvaluator:
                     f" (len(x), S), but for S = {count} it returned {len(values)} values."
                 )
         else:
-            call = partial(_call, cost.fun, cost.args)
+            call = partial(_probe if block.is_probe else _call, cost.fun, cost.args)
             values = np.array([one_real(value) for value in self.mapper(call, block.points.copy())])
             if len(values) != count:
                 raise RuntimeError(
@@ -44,3 +45,9 @@ class BlockEvaluator:
 def _call(fun: Callable[..., Any], args: tuple[Any, ...], x: np.ndarray) -> Any:
     """Unlike a closure, a partial of this can be pickled for a process pool."""
     return fun(x, *args)
+
+
+def _probe(fun: Callable[..., Any], args: tuple[Any, ...], x: np.ndarray) -> Any:
+    with suppress(*OUT_OF_RANGE), np.errstate(all="ignore"):
+        return fun(x, *args)
+    return np.nan

@@ -30,10 +30,10 @@ class Answers(NamedTuple):
     last: tuple[int, bytes, np.ndarray] | None  # As in PythonEvaluator.
 
 
-def _answer(cost: Cost, kind: int, points: np.ndarray, with_gradients: bool) -> Answers:
+def _answer(cost: Cost, kind: int, points: np.ndarray, with_gradients: bool, is_probe: bool) -> Answers:
     """Runs in a worker."""
     gradients = np.empty_like(points) if with_gradients else None
-    block = Block(kind, 0, points, np.empty(len(points), points.dtype), gradients)
+    block = Block(kind, 0, points, np.empty(len(points), points.dtype), gradients, is_probe=is_probe)
     evaluator, began, failure = PythonEvaluator(cost), monotonic(), None
     try:
         with IntegrationLimit():
@@ -114,7 +114,8 @@ class PooledEvaluator:
         count, workers = len(block.points), self.pool.size
         rounds = math.ceil(min(count, count * self._point_seconds / TASK_SECONDS / workers))
         for points in np.array_split(block.points.copy(), min(count, max(rounds, 1) * workers)):
-            self._queue.append(self.pool.submit(_answer, block.kind, points, block.gradients is not None))
+            task = block.kind, points, block.gradients is not None, block.is_probe
+            self._queue.append(self.pool.submit(_answer, *task))
 
     def _take(self, block: Block, answers: Answers) -> None:
         rows = slice(block.answered, block.answered + len(answers.values))

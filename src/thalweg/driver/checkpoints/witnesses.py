@@ -94,5 +94,5 @@ class _Watching(NamedTuple):
         try:
             self.evaluator.evaluate(block, deadline)
         finally:
-            if block.answered and (self.with_costs or block.kind == ASK_CONSTRAINTS):
+            if block.answered and not block.is_probe and (self.with_costs or block.kind == ASK_CONSTRAINTS):
                 self.witnesses.note(self.records, block)

@@ -85,7 +85,7 @@ typedef struct {
     whole iterations;  // Counted by the stepper.
     wide best_cost;
     whole best_row;  // The best point's row in the request, if this request found it; else -1.
-    whole is_probe;  // Whether the request's costs may be all rounding, so that none is to count as the best.
+    whole is_probe;  // Whether the request only measures. Its costs may be all rounding, so none counts as the best.
     whole restart;
     wide restart_cost;
     whole history_count;

@@ -254,8 +254,9 @@ DEVICE_FN void newton_take_stencil(Newton run) {
     }
     state->stencil.sharp = false;
     const wide slope = fit.slope - newton_conjugate(run), curvature = fit.curvature - explained;
-    // The couplings' errors are magnified by the cancellation.
-    const bool is_central = newton_uses_gradient(run) && !state->stencil.is_forward;
+    // The couplings' errors are magnified by the cancellation. At first they include those of earlier directions,
+    // which may have been measured by forward differences even if this one wasn't.
+    const bool is_central = newton_uses_gradient(run) && state->stencil.conjugations > 1;
     const wide error = explained * (is_central ? 1e-6 : NEWTON_FIRST_LENGTH) + 4 * (fabs(fit.quartic) + noise) +
                        (state->stencil.conjugations == 1 && !newton_uses_gradient(run) ? 4 * fabs(fit.cubic) : 0);
     const wide seen = state->stencil.one_sided ? MAX(fabs(curvature), fabs(slope)) : fabs(curvature);

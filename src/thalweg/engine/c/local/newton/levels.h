@@ -19,6 +19,7 @@
 #define NEWTON_CLEAR (1 / sqrt((wide)REAL_EPSILON))  // Likewise: one that is real, if it has grown steadily.
 #define NEWTON_BESIDE ((wide)1e-4f)    // As a share of the step. Even exp(-700) changes by only 7% over that.
 #define NEWTON_SAME_DIP ((wide)0.2f)
+#define NEWTON_AGREEMENTS 16  // These span the widest step of an exponential that underflows.
 
 // The step at a rung of the ladder from `from` to `to`, which begins with a step of `first` and has `depth` rungs
 // past halfway. A rung beyond its end is reduced by its number of rungs, and the result is then NaN.
@@ -65,7 +66,7 @@ DEVICE_FN void newton_begin_side(Newton run) {
     scan->zero_depth = is_axis || scan->is_radial ? NEWTON_DECADES : NEWTON_SHALLOW;
     scan->end_depth = fabs(inverse * scan->end - 1) < (wide)0.1f ? scan->zero_depth : NEWTON_SHALLOW;
     scan->rung = scan->level_rung = scan->risen_rung = scan->onward_rung = 0;
-    scan->bisections = 0;
+    scan->bisections = scan->agreements = 0;
 }
 
 // A direction that rises on both sides of a wide plateau may be a parabola on a larger scale than its variables'.
@@ -80,7 +81,7 @@ DEVICE_FN void newton_end_scan(Newton run) {
         NEWTON_ARRAY(whole, shapes)[state->direction] = scan->rims == 0 ? NEWTON_IGNORED : NEWTON_STAIR;
     }
     const bool may_curve = is_axis && !is_short && scan->rims == 2 && scan->nearest_rim > 1;
-    if (may_curve && !state->rough && state->rescans <= state->direction) {
+    if (may_curve && isfinite(scan->nearest_rim) && !state->rough && state->rescans <= state->direction) {
         const NewtonStencil blank = {0};
         state->stencil = blank;
         state->stencil.unlimited = true;
@@ -170,36 +171,64 @@ DEVICE_FN bool newton_is_outwards(Newton run) {
     return fabs(NEWTON_ARRAY(real, points)[i]) > 2 * fabs(run.x[i]);
 }
 
-// A variable that cancels, as an offset does in a variance, adds rounding as it grows, and at last an underflow. Its
+// Whether it has left the variable that leads the line further from zero than it was.
+DEVICE_FN bool newton_is_receding(Newton run) {
+    GLOBAL const wide *line = newton_row(run, NEWTON_LINE);
+    GLOBAL const real *point = NEWTON_ARRAY(real, points);
+    const wide length = newton_length(run, line);
+    NEWTON_MAX(growth, a,
+               fabs(line[a]) / newton_scale(run, a) == length
+                   ? fabs(point[newton_variable(run, a)]) - fabs(newton_x(run, a))
+                   : 0);
+    return growth > 0;
+}
+
+// The length of the rung's step if it moves several variables, and else 0.
+DEVICE_FN wide newton_joint_length(Newton run) {
+    return newton_is_axis(run) ? 0 : fabs(run.state->step) * newton_line_length(run);
+}
+
+// The factor by which rounding may have grown with the variables. One that moves alone may have no effect, so it is
+// allowed only so much.
+DEVICE_FN wide newton_rounding_growth(Newton run) {
+    const wide length = newton_joint_length(run);
+    return newton_is_outwards(run) ? NEWTON_GRADUAL : (1 + length) * (1 + length);
+}
+
+// Variables that cancel, as an offset does in a variance, add rounding as they grow, and at last an underflow. The
 // first effect is faint, as a real one may be, but only a real one goes on growing with one sign. And only a real dip
-// is much the same at a point beside it. Returns whether that has dealt with this rung.
+// is much the same at the points just short of it, or a real rise no higher there. Returns whether that has dealt with this rung.
 DEVICE_FN bool newton_screen_rung(Newton run) {
     NewtonState *state = run.state;
     NewtonScan *scan = &state->scan;
+    if (scan->agreements == NEWTON_AGREEMENTS) return false;
     const wide change = newton_change(run, 0), size = fabs(change) / (NEWTON_VISIBLE * state->noise);
-    const wide faint = scan->faint, dip = scan->dip;
+    const wide faint = scan->faint;
+    const wide doubted = scan->doubted > 0 && size <= 1 ? 0 : scan->doubted;  // That was the edge of a stair.
+    const wide least = doubted < 0 ? 1 - NEWTON_SAME_DIP : 0;
     const bool is_outwards = newton_is_outwards(run);
     const bool is_first = is_outwards && scan->onward_rung == 0 && scan->level_rung == scan->rung - 1;
     const bool is_faint = faint != 0 ? size < NEWTON_CLEAR : is_first && size > 1 && size < NEWTON_GRADUAL;
     const bool is_erratic = change == -INFINITY || (faint != 0 && change / faint < (wide)0.99f) ||
-                            (dip != 0 && !(fabs(change / dip - 1) < NEWTON_SAME_DIP));
-    const bool is_new_dip = !is_faint && dip == 0 && is_outwards && change < 0 && size >= NEWTON_GRADUAL;
+                            (doubted != 0 && !(change / doubted > least && change / doubted < 1 + NEWTON_SAME_DIP));
+    const bool is_clear = !is_faint && size >= MAX(NEWTON_VISIBLE, newton_rounding_growth(run)) && isfinite(size);
+    const bool is_suspect = is_clear && (change < 0 ? newton_is_receding(run) : is_outwards);
+    scan->agreements = doubted != 0 && !is_erratic ? scan->agreements + 1 : 0;
+    const bool is_in_doubt = doubted != 0 ? scan->agreements < NEWTON_AGREEMENTS : is_suspect;
     scan->faint = is_faint && !is_erratic ? change : 0;
-    scan->dip = is_new_dip && !is_erratic ? change : 0;
+    scan->doubted = is_in_doubt && !is_erratic ? change : 0;
     if (is_erratic) state->lowest = state->cost;
     if (is_erratic || is_faint) newton_climb(run, is_erratic);
-    else if (is_new_dip) newton_ask(run, 0, 1, state->step * (1 - NEWTON_BESIDE), NEWTON_TAKE_RUNG);
-    return is_erratic || is_faint || is_new_dip;
+    else if (is_in_doubt) newton_ask(run, 0, 1, state->step * (1 - NEWTON_BESIDE), NEWTON_TAKE_RUNG);
+    return is_erratic || is_faint || is_in_doubt;
 }
 
 DEVICE_FN void newton_take_rung(Newton run) {
     if (newton_screen_rung(run)) return;
     NewtonState *state = run.state;
     NewtonScan *scan = &state->scan;
-    // Rounding grows with the variables. One that moves alone may have no effect, so it is allowed only so much.
-    const wide length = newton_is_axis(run) ? 0 : fabs(state->step) * newton_line_length(run);
-    const wide growth = newton_is_outwards(run) ? NEWTON_GRADUAL : (1 + length) * (1 + length);
-    const wide change = newton_change(run, 0), noise = NEWTON_VISIBLE * state->noise * growth;
+    const wide length = newton_joint_length(run);
+    const wide change = newton_change(run, 0), noise = NEWTON_VISIBLE * state->noise * newton_rounding_growth(run);
     const bool lower = change < -noise;
     // Variables that cancel do so only as well as their couplings were measured.
     const bool level = !lower && change <= noise + NEWTON_UNCANCELLED * state->range * length * length;
@@ -209,7 +238,7 @@ DEVICE_FN void newton_take_rung(Newton run) {
     if (!level && !lower && !found && seeks_rim) {
         scan->rims += scan->risen_rung == 0;
         scan->onward_rung = MAX(scan->rung, scan->onward_rung);
-        scan->nearest_rim = MIN(scan->nearest_rim, fabs(state->step));
+        if (isfinite(change)) scan->nearest_rim = MIN(scan->nearest_rim, fabs(state->step));
         scan->risen_rung = scan->rung;
         if (length == 0 && isfinite(change)) {
             state->has_rim = true;

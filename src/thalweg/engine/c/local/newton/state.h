@@ -129,10 +129,11 @@ typedef struct {
     whole bisections;
     wide onward_rung;  // After a rim, the walk goes on from here while the steps are short. Else 0.
     wide faint;  // The change at the last rung, while that may be only rounding. Else 0.
-    wide dip;    // Likewise a fall, while a point beside it is tried.
+    wide doubted;      // A clear change, while points beside it are tried. Else 0.
+    whole agreements;  // How many of those have borne it out.
     whole is_radial;
     whole rims;  // Sides on which the cost rose.
-    wide nearest_rim;
+    wide nearest_rim;  // The shortest step to a higher cost that is finite.
     wide longest_level;  // The longest step before a rim at which the cost was level.
 } NewtonScan;
 
