@@ -222,6 +222,36 @@ def test_a_noisy_model_converges_with_no_budget(model, method):
     assert_allclose(fit.predict(T).stderr, smooth.predict(T).stderr, rtol=0.05)
 
 
+def arrhenius(t, height, energy, origin):
+    """Its valley is so narrow and curved that a step of any one parameter shows little of the floor."""
+    return height * np.exp(energy / (t + origin))
+
+
+@pytest.mark.parametrize(("noise", "least_successes"), [(1e-5, 5), (1e-3, 0)])
+def test_a_valley_that_noise_hides_is_no_minimum(noise, least_successes):
+    t, truth, successes = np.linspace(50, 130, 30), (0.01, 6000, 350), 0
+    y = arrhenius(t, *truth) + np.random.default_rng(0).normal(0, 10, len(t))
+    least = np.sum((y - arrhenius(t, *curve_fit(arrhenius, t, y, truth)[0])) ** 2)
+    for rng in map(np.random.default_rng, range(6)):
+        fit = thalweg.least_squares(
+            lambda p, rng=rng: y - arrhenius(t, *p) * rng.normal(1, noise, len(t)),
+            [0.5, 3000, 220],
+            method="local",
+            compile=False,
+            max_evaluations=200,
+        )
+        successes += fit.success
+        # Within two standard errors, as the larger noise is more than the data's.
+        assert not fit.success or np.sum((y - arrhenius(t, *fit.x)) ** 2) < least + 4 * fit.fun / fit.dof
+        assert fit.status != Status.NOISY or "own noise" in fit.message
+    assert successes >= least_successes
+
+
+def test_a_plateau_is_no_minimum():
+    fit = thalweg.fit(decay, T, Y, [1e5, 30, 1e3], method="local", compile=False, max_evaluations=100)
+    assert not fit.success or fit.x[1] == pytest.approx(TRUTH[1], rel=0.1)
+
+
 @pytest.mark.slow
 def test_stiff_kinetics_converge_with_right_errors():
     def rates(c, t, k):

@@ -27,7 +27,6 @@ MAX_NUMBERS = 2**22  # Of the calls' outputs that are kept. A fit with more resu
 PLENTY = (
     10  # Calls left for each variable and worker, below which an idle worker is better than a spare point.
 )
-TELLING_NOISE = 1e-4  # As a share of the residuals. It may then be why a parameter is undetermined.
 _NONE = np.zeros(0)
 
 
@@ -245,20 +244,22 @@ class ResidualStudy(TrialLog):
 
     def _message(self, status: Status, answer: Minimum | None, errors: dict[int, str], calls: int) -> str:
         method, message = self._method, SENTENCES[status]
-        curvature, noise = answer and answer.curvature, method.problem.noise
+        curvature = answer and answer.curvature
         if status == Status.CONVERGED and method.agreed > 1:
             message = f"Converged: {method.agreed} independent restarts reached the same best fit."
         elif status == Status.CONVERGED and self._calls_left() < self.limit / 2 and method.is_plausible:
             message = "Converged: the residuals look like noise, and no call found a better fit."
-        elif status != Status.CONVERGED and curvature:
+        elif answer and answer.status == Status.NOISY:
+            share = method.problem.noise / (answer.call.cost**0.5 or method.problem.noise)
+            message = "" if status == Status.NOISY else message + " "
+            message += (
+                f"The model's own noise, {share:.1g} of the residuals,"
+                " hides whether the undetermined parameters could fit better."
+            )
+        elif status != Status.CONVERGED and answer and answer.status == Status.CONVERGED:
             message += " x is a local minimum, with its errors, but a better fit may exist."
         elif status != Status.RUNNING and not curvature:
             message += " No minimum was reached, so there are no errors."
-        is_loose = curvature and curvature.undetermined.any()
-        if answer and is_loose and (share := noise / (answer.call.cost**0.5 or math.inf)) > TELLING_NOISE:
-            message += (
-                f" The model's own noise is {share:.1g} of the residuals; with less, more may be known."
-            )
         if errors:
             first = printable(next(iter(errors.values())))
             message += f" {len(errors):,} of {calls:,} calls failed, the first with {first}"

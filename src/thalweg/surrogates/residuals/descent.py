@@ -10,10 +10,18 @@ from typing import NamedTuple
 import numpy as np
 
 from thalweg.status import Status
-from thalweg.surrogates.residuals.models import Calls, Evaluation, ResidualModels, Round, SquaresProblem
+from thalweg.surrogates.residuals.models import (
+    Calls,
+    Evaluation,
+    ResidualModels,
+    Round,
+    SquaresProblem,
+    boxed_step,
+)
 from thalweg.surrogates.residuals.opening import open_axes
 from thalweg.surrogates.residuals.stencil import (
     EPSILON,
+    LEAST_NOISE,
     PROBE_CALLS,
     WELL_RESOLVED,
     Curvature,
@@ -23,6 +31,7 @@ from thalweg.surrogates.residuals.stencil import (
     differences,
     forward_errors,
     least_resolution,
+    lengthened,
     probe_along,
     probe_noise,
 )
@@ -40,6 +49,8 @@ SETTLED, NEAR = 1e-4, 2.0  # At which to measure: usually, and when the budget i
 TIGHT, LOOSE, NOISY = 1e-4, 1e-2, 0.2  # That count as none: usually, with no way to do better, and in noise.
 SHORT = 0.02  # A step after which the Jacobian needn't be measured again.
 IDLE = 1e-2  # A variable has no say if its whole unit changes the residuals by less than this share.
+LENGTHENINGS = 3  # Of differences in noise: so many within half a unit, and again within most of a size.
+VALLEY_STEPS, CORRECTIONS = 4, 2  # On one measurement of the slopes, and for each of those steps.
 EXACT = 1e-10  # Residuals that are this share of what the variables' units change count as 0.
 
 
@@ -57,6 +68,7 @@ class GaussNewton:
         self.units = self._sizes = np.ones(len(start.x))
         self._slopes = np.zeros((len(start.x), len(start.residuals)))
         self._probed_at = np.inf  # The radius.
+        self._roughness: np.ndarray | None = None  # If the last probe saw any.
         self._jump = 0.0, 0.0  # Noise that a probe may miss, and the cost where it was seen.
         self._suspect: tuple[Evaluation, np.ndarray] | None = None  # A short move that may cross a jump.
 
@@ -69,6 +81,11 @@ class GaussNewton:
     @property
     def noise(self) -> float:
         return max(self.problem.noise, EPSILON * self.terms)
+
+    @property
+    def is_noisy(self) -> bool:
+        is_rough = self._jump[0] > 0 or self._roughness is not None
+        return is_rough and self.problem.noise > LEAST_NOISE * self.terms
 
     @property
     def cost_noise(self) -> float:
@@ -212,6 +229,7 @@ class GaussNewton:
         if suspect and (jump := (yield from probe_along(suspect[0], suspect[1] / PROBE_CALLS))):
             self._note_jump(2 * jump.noise * jump.is_rough)
         if probe := (yield from probe_noise(self.problem, self.centre, self.units)):
+            self._roughness = probe.roughness if probe.is_rough else None
             self.problem.noise = max(probe.noise, self._jump[0] * (self._jump[1] < 4 * self.centre.cost))
         return probe
 
@@ -251,6 +269,14 @@ class GaussNewton:
                 break
             is_central = True
             self._note_jump(problem.noise * excess * (excess > 3))
+        return (yield from self._lengthen(stencil)) if stencil and self.is_noisy else stencil
+
+    def _lengthen(self, stencil: Stencil) -> Calls[Stencil]:
+        for reach in (self.units / 2, 0.8 * self._sizes):
+            for _ in range(LENGTHENINGS):
+                if (longer := (yield from lengthened(self.problem, stencil, reach))) is None:
+                    break
+                stencil = longer
         return stencil
 
     def finish(self) -> Calls[Minimum]:
@@ -271,24 +297,81 @@ class GaussNewton:
             if idle or problem.calls_left() <= self._calls_to_measure():
                 tolerance += LOOSE * self.variance
             if idle:
-                gain = min(gain, curvature_of(problem, stencil, with_bends=True).gain) - 4 * self.noise**2
+                here = stencil._replace(centre=self.centre) if self.is_noisy else stencil
+                gain = min(gain, curvature_of(problem, here, with_bends=True).gain)
+                gain -= 4 * self._noise_gain(stencil)
             if gain <= tolerance:
                 return Minimum(Status.CONVERGED, self.centre, stencil, curvature)
             if idle > 1:
                 break
+            if self.is_noisy and (yield from self._follow_valley(stencil, min(length, 1))):
+                continue
             self.radius = max(min(2 * length, FIRST_RADIUS), 10 * LEAST_RADIUS, self._noise_length)
             yield from self.descend()
         return Minimum(Status.STALLED, self.centre)
 
+    def _noise_gain(self, stencil: Stencil) -> float:
+        """What the noise of one call would seem to offer. A solver's may lie wholly along the slopes."""
+        share = len(self.units) / len(self.centre.residuals)
+        if self._jump[0] or self._roughness is None:
+            return self.noise**2
+        span = np.linalg.qr(stencil.jacobian.T)[0]
+        return max(share * self.noise**2, float(np.sum((self._roughness @ span) ** 2)))
+
+    def _step_by(
+        self, stencil: Stencil, call: Evaluation, radius: float, aim: np.ndarray | float = 0
+    ) -> np.ndarray:
+        """The move from a call that brings its residuals nearest to `aim`, by the measured slopes."""
+        problem, units = self.problem, self.units
+        r, slopes = problem.linearised(call.residuals, stencil.jacobian * units[:, None])
+        ends = (problem.lower - call.x) / units, (problem.upper - call.x) / units
+        return units * boxed_step(r - aim, slopes, *ends, radius)
+
+    def _take_step(self, stencil: Stencil, move: np.ndarray) -> Calls[tuple[Evaluation, float]]:
+        """From the centre. Returns where it ends, and the gain that the slopes promised.
+
+        In noise a step must be long. If it leaves the floor of a curved valley, shorter ones lead back, as in
+        Transtrum and Sethna (2012).
+        """
+        centre, length = self.centre, float(np.linalg.norm(move / self.units))
+        r, slopes = self.problem.linearised(centre.residuals, stencil.jacobian)
+        aim = r + move @ slopes
+        gain, calls = float(centre.cost - aim @ aim), (yield Round((centre.x + move)[None]))
+        for shorter in length / 4.0 ** np.arange(1, 1 + CORRECTIONS * self.is_noisy):
+            if (last := calls[-1]).cost == np.inf or not self.problem.calls_left():
+                break
+            back = self._step_by(stencil, last, shorter, aim)
+            if (
+                np.sum((back @ slopes) ** 2)
+                < gain / 10 + 2 * self._noise_gain(stencil) + NOISY * self.variance
+            ):
+                break
+            calls += yield Round((last.x + back)[None])
+        self._keep(calls)
+        return calls[-1], gain
+
+    def _follow_valley(self, stencil: Stencil, radius: float) -> Calls[bool]:
+        """Noise spoils the measured slopes less than the models'. Returns whether steps by them gained."""
+        first = self.centre
+        for _ in range(VALLEY_STEPS):
+            centre, move = self.centre, self._step_by(stencil, self.centre, radius)
+            gain = (yield from self._take_step(stencil, move))[1]
+            length = float(np.linalg.norm(move / self.units))
+            if self.centre is centre and gain > 3 * self.cost_noise:
+                radius = length / 3
+            elif length < 0.9 * radius or self.centre.cost > centre.cost - gain / 2:
+                break
+        return self.centre.cost < first.cost - 2 * self.cost_noise
+
     def _last_step(self, stencil: Stencil, curvature: Curvature) -> Calls[float]:
         """Take the step of Gauss and Newton, unless the cost rises. Returns the gain that is then left."""
         centre, gain = self.centre, curvature.gain
-        (trial,) = yield Round((centre.x + curvature.step)[None])
-        self._keep([trial])
+        trial, _ = yield from self._take_step(stencil, curvature.step)
         if not trial.cost < centre.cost + 3 * self.cost_noise:
             return gain
         self.centre = trial
         # The cost's surprise tells how far the Jacobian has changed over the step.
         surprise = max(abs(centre.cost - trial.cost - gain) - 3 * self.cost_noise, 0)
         left = curvature_of(self.problem, stencil._replace(centre=trial)).gain
+        left += self.is_noisy * gain * curvature.blur  # The same slopes can't show their own error.
         return left + (surprise**2 / gain if surprise < gain else gain)

@@ -17,6 +17,9 @@ DRAWN_SHARE = 0.2  # The most that draws get of the calls that are left.
 DRAWN_RESTARTS = 0.4  # The share that owe nothing to the answer.
 MAX_FAILURES = 50  # Of the first calls, before there is taken to be no cost anywhere.
 UNGUIDED = 12  # The least restarts that confirm an answer which isn't plausible, with no guess.
+# With more noise, a direction that seems flat may hide a slope. As shares of the residuals, by whether those
+# look like noise themselves.
+TELLING_NOISE = {True: 1e-3, False: 1e-5}
 UNBEATEN, MAX_RESTARTS = 4, 24  # The first confirm a plausible answer, even if none reaches it.
 
 
@@ -52,9 +55,9 @@ class Restarts:
         while self.is_global and not (is_exact or self._is_confirmed):
             if self.problem.calls_left() < LEAST_CALLS * (len(start) + 1):
                 return self.verdict_at_limit
-            if len(self.ends) > MAX_RESTARTS:
-                return Status.CONVERGED if self.agreed > 1 and self._is_sound else Status.STALLED
             assert self.answer is not None
+            if len(self.ends) > MAX_RESTARTS:
+                return self.answer.status if self.agreed > 1 and self._is_sound else Status.STALLED
             calls = yield Round(self._candidates(self.answer.call.x, self._affordable(LATER_DRAWS), 1))
             if (first := _lowest(calls)).cost < np.inf:
                 is_exact = yield from self._descend(first)
@@ -134,6 +137,11 @@ class Restarts:
         is_noise = not self.has_pattern(r)
         self.is_plausible = self._is_determined and is_noise
         self._is_sound = is_noise or not descent.has_idle_variable
+        if not self._is_determined:
+            if descent.is_noisy and descent.noise > TELLING_NOISE[is_noise] * answer.call.cost**0.5:
+                self.answer = answer._replace(status=Status.NOISY)
+            elif not (self._is_sound or descent.is_exact):
+                self.answer = answer._replace(status=Status.STALLED)
         return descent.is_exact
 
 
