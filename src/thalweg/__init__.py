@@ -6,14 +6,17 @@ The names in ``__all__`` and the adapters in ``thalweg.compat`` are public. Ever
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from thalweg.api.minimize import minimize
-from thalweg.api.search import search
-from thalweg.compiler.errors import CompileError
-from thalweg.evaluators.kernel import Kernel
-from thalweg.problem.choice import Choice
-from thalweg.results.result import Result
-from thalweg.status import Status
+from thalweg.machine import lasting_objects
 from thalweg.version import __version__ as __version__
+
+with lasting_objects():
+    from thalweg.api.minimize import minimize
+    from thalweg.api.search import search
+    from thalweg.compiler.errors import CompileError
+    from thalweg.evaluators.kernel import Kernel
+    from thalweg.problem.choice import Choice
+    from thalweg.results.result import Result
+    from thalweg.status import Status
 
 if TYPE_CHECKING:
     from IPython import InteractiveShell

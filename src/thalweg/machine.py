@@ -1,9 +1,12 @@
 """The processor, and the cores and memory that this process may use."""
 
 import ctypes
+import gc
 import os
 import platform
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
@@ -28,6 +31,25 @@ def memory_limit() -> int:
         if os.access(path, os.R_OK) and (text := path.read_text().strip()).isdigit():
             limit = min(limit, int(text))
     return limit
+
+
+@contextmanager
+def lasting_objects() -> Iterator[None]:
+    """What is made meanwhile goes straight to the collector's oldest generation, as suits an import.
+
+    Getting there by collections takes a tenth of the import's time. A program that has frozen objects of its
+    own, or switched the collector off, is left alone.
+    """
+    if not gc.isenabled() or gc.get_freeze_count():
+        yield
+        return
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.unfreeze()
+        gc.enable()
 
 
 def this_machine() -> str:

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from thalweg.devices.eval_kernel import EvalKernel
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Mode:
     programs: Programs | None
     notes: tuple[str, ...]  # For the plan.
@@ -28,18 +28,18 @@ class Mode:
         return cost.constraints is not None and not (self.programs and self.programs.constraints)
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class InPython(Mode):
     programs: None
     reason: str
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Compiled(Mode):
     programs: Programs
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class OnKernel(Mode):
     """The cost is a user's OpenCL kernel. Any programs are only the constraints'."""
 

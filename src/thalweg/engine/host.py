@@ -91,7 +91,7 @@ def _as_ctypes(dtype: np.dtype) -> Any:
     return type("Struct", (ctypes.Structure,), {"_fields_": fields})
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Block:
     """Points of one problem that wait for answers. The arrays are views of its record."""
 

@@ -162,7 +162,7 @@ class Stepper:
         return start
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Records:
     """The records of consecutive problems of a batch, from problem `first`."""
 

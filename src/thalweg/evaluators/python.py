@@ -122,7 +122,7 @@ class PythonEvaluator:
 
     @np.errstate(all="ignore")
     def _probe(self, block: Block, deadline: float) -> None:
-        """The test of an answer goes where no descent would, so a point out of range there just has no value."""
+        """The test of an answer goes where no descent would, so a point out of range has no value."""
         while True:
             try:
                 self._evaluate(block, deadline)

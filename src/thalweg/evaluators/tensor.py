@@ -18,7 +18,7 @@ from thalweg.evaluators.python import one_real
 from thalweg.problem.options import real_dtype
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Framework(ABC):
     like: Any  # The user's tensor, whose device all others share.
 
@@ -147,7 +147,7 @@ def to_numpy(value: Any) -> Any:
     return np.asarray(value)
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class _OnTensors:
     """A user's function, called with NumPy arrays."""
 

@@ -2,16 +2,18 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from thalweg.engine.stepper import UNLIMITED
 from thalweg.evaluators.cost import Cost
 from thalweg.evaluators.kernel import Kernel
 from thalweg.evaluators.simulator import Simulator
 from thalweg.methods.search import SearchSolver
-from thalweg.methods.trial_log import TrialLog
 from thalweg.problem.options import RunOptions
 from thalweg.problem.variables import Variables
+
+if TYPE_CHECKING:
+    from thalweg.methods.trial_log import TrialLog
 
 MODELS, EVOLUTION = "models", "evolution"  # As values of `strategy`, each overrides the budget.
 EVALUATIONS_PER_VARIABLE, LEAST_SMALL_BUDGET = 100, 300
@@ -22,7 +24,7 @@ class ModelPlan(NamedTuple):
     limit: int  # On evaluations.
     is_needed: bool  # Whether a population couldn't serve at all.
     reason: str  # Why the cost isn't compiled.
-    study: Callable[..., TrialLog] | None = None  # Made as a `Study` is, to run in its place.
+    study: Callable[..., "TrialLog"] | None = None  # Made as a `Study` is, to run in its place.
 
 
 def plan_models(

@@ -1,6 +1,5 @@
 """What the methods behind minimize share: their starts, their bounds and their words."""
 
-import hashlib
 import math
 from dataclasses import dataclass
 from typing import Any
@@ -26,10 +25,12 @@ MESSAGES = {
 
 
 def digest(*arrays: np.ndarray) -> str:
+    import hashlib  # Only checkpoints need it, and it is slow to load.
+
     return hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()[:16]
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Descent(Solver):
     starts: np.ndarray  # [problems or 1, size]
     shape: tuple[int, ...]  # Of a point, as the user sees it.

@@ -52,7 +52,7 @@ def constrain(
     return rows
 
 
-@dataclass(eq=False, kw_only=True)
+@dataclass(eq=False, repr=False, kw_only=True)
 class FeasibleSqp(Descent):
     constraints: Constraints
 

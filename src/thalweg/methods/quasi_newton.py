@@ -31,7 +31,7 @@ def check_dense_size(size: int) -> None:
         )
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class QuasiNewton(Descent):
     history: int = 10
     dense: bool = False

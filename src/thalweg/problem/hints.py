@@ -1,6 +1,5 @@
 """What to write in place of the keywords and methods of SciPy and lmfit."""
 
-import difflib
 import functools
 import inspect
 from collections.abc import Callable, Collection
@@ -52,6 +51,8 @@ def _keyword_hint(keyword: str, offered: list[str]) -> str:
         return f"Give each option as a keyword, such as max_evaluations. {_ADAPTER}"
     if ours := _counterpart(keyword, _KEYWORDS, offered):
         return f"Its counterpart is {ours}. {_ADAPTER}"
+    import difflib
+
     if alike := difflib.get_close_matches(keyword, offered, 1, 0.75):
         return f"Did you mean {alike[0]}?"
     return f"It takes {', '.join(offered)}."

@@ -103,7 +103,7 @@ def batch_columns(batch: object) -> tuple[np.ndarray, ...]:
     return columns
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class RunOptions:
     """How to run a solve, as the user spelt it. Making one checks it."""
 

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.optimize
+import scipy
 from scipy.linalg.lapack import dgeqp3, dormqr
 from scipy.optimize import Bounds, OptimizeResult
 
@@ -41,8 +41,8 @@ LIMITS = (Status.OUT_OF_EVALUATIONS, Status.OUT_OF_ITERATIONS)
 ROUGH = (Status.STALLED, Status.NOISY)
 
 OPEN = (-np.inf, np.inf)
-# LAPACK counts columns from 1, and leastsq from 0 or 1, by SciPy's release.
-_PIVOT_SHIFT = 1 - scipy.optimize.leastsq(lambda p: p - 1, 0.0, full_output=True)[2]["ipvt"][0]
+# LAPACK counts columns from 1, as leastsq did until SciPy 1.15.
+_PIVOT_SHIFT = int(np.lib.NumpyVersion(scipy.__version__) >= "1.15.0")
 
 Placed = tuple[np.ndarray, np.ndarray | None]  # A start, and any bounds as [size, 2].
 

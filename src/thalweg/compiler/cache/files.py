@@ -1,6 +1,5 @@
 """A file that a cost reads as data."""
 
-import hashlib
 import os
 import time
 
@@ -17,6 +16,8 @@ class WatchedFile:
         self._digest = self._read(os.stat(path))
 
     def _read(self, status: os.stat_result) -> bytes:
+        import hashlib  # Few costs read a file, and it is slow to load.
+
         self._is_settled = time.time() - max(status.st_mtime, status.st_ctime) > TICK_SECONDS
         with open(self.path, "rb") as file:
             return hashlib.file_digest(file, "sha1").digest()

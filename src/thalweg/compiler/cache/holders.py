@@ -3,7 +3,6 @@
 import array
 import collections
 import datetime
-import decimal
 import functools
 import gc
 import io
@@ -35,7 +34,7 @@ IDENTITY = Makeup()
 
 # They can't change, or each read from them is watched on its own.
 _FIXED = (
-    *(int, float, complex, str, bytes, type(...), type(NotImplemented), decimal.Decimal, re.Pattern),
+    *(int, float, complex, str, bytes, type(...), type(NotImplemented), re.Pattern),
     *(type, types.ModuleType, types.CodeType, types.CellType, types.GenericAlias, types.UnionType),
     *(property, staticmethod, classmethod, types.MemberDescriptorType, types.GetSetDescriptorType),
     *(types.MethodDescriptorType, types.ClassMethodDescriptorType, types.WrapperDescriptorType),
@@ -145,7 +144,8 @@ def _of_class(kind: type) -> tuple[Makeup | None, bool]:
     package = package_of(kind)
     is_users = package not in TRUSTED_PACKAGES and package not in sys.stdlib_module_names
     base = next(base for base in kind.__mro__ if not _is_written_in_python(base))
-    if issubclass(kind, _FIXED) or kind.__name__ == "cython_function_or_method":
+    is_decimal = (base.__module__, base.__name__) == ("decimal", "Decimal")  # By name, to spare its import.
+    if issubclass(kind, _FIXED) or kind.__name__ == "cython_function_or_method" or is_decimal:
         return IDENTITY, False
     if kind.__module__.startswith("numpy.random"):
         return IDENTITY, False  # SciPy's distributions hold one, but nothing that draws is compiled.

@@ -2,9 +2,7 @@
 
 import collections
 import datetime
-import decimal
 import enum
-import fractions
 import io
 import numbers
 import pathlib
@@ -23,7 +21,7 @@ def _words(text: str) -> frozenset[str]:
 
 IMMUTABLE = (
     *(str, bytes, numbers.Number, np.generic, np.dtype, range, slice, type(None), type(...), enum.Enum),
-    *(datetime.date, datetime.timedelta, decimal.Decimal, fractions.Fraction, pathlib.PurePath, re.Pattern),
+    *(datetime.date, datetime.timedelta, pathlib.PurePath, re.Pattern),
 )
 CONTAINERS = (list, dict, set, collections.deque)
 

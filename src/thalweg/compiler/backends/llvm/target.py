@@ -2,17 +2,16 @@
 
 import ctypes
 import sys
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 import llvmlite.binding as llvm
 
 from thalweg.machine import LIBRARY_SUFFIX
 
 
-@dataclass(frozen=True)
-class Target:
+class Target(NamedTuple):
     cpu: str
     features: str
     instructions: str  # The build of c/maths.c that it runs. There is none without a fused multiply-add.

@@ -12,7 +12,7 @@ import operator
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -24,7 +24,6 @@ from thalweg.compiler.interpreter.control.flow import Unreachable
 from thalweg.compiler.interpreter.effects import buffers, script
 from thalweg.compiler.interpreter.effects.exports import Exports, applied
 from thalweg.compiler.interpreter.effects.script import Build, Memo, Script
-from thalweg.compiler.interpreter.effects.survey import Survey
 from thalweg.compiler.interpreter.expressions import Expressions
 from thalweg.compiler.interpreter.values.objects import Frame, Sometimes
 from thalweg.compiler.interpreter.values.outside import Replayed
@@ -32,6 +31,9 @@ from thalweg.compiler.ir.graph import Graph
 from thalweg.compiler.ir.nodes import Buffer, Node
 from thalweg.compiler.limits import MAX_REPLAYED
 from thalweg.compiler.source.definitions import scope_of
+
+if TYPE_CHECKING:
+    from thalweg.compiler.interpreter.effects.survey import Survey
 
 
 class _Step(NamedTuple):
@@ -87,6 +89,8 @@ class Replaying(Expressions):
             self.statement = around
 
     def _set_aside(self, node: ast.stmt, cause: Exception) -> None:
+        from thalweg.compiler.interpreter.effects.survey import Survey  # Few costs get this far.
+
         try:
             survey = Survey(self, node)
         except Exception:  # What can't be surveyed can't be replayed.
