@@ -18,6 +18,7 @@
 #define REPAIR_MOST_DRAWS 250
 #define REPAIR_TRUSTED \
     ((wide)0.01f)  // A Jacobian from this near, relative to the variables' scales, is as good as new.
+#define REPAIR_STALE ((wide)0.5f)     // One from beyond this is measured again.
 #define REPAIR_FUTILE ((wide)0.95f)   // A step on a fresh Jacobian that leaves this share of the way ends the repair.
 
 // Each array has a leading axis over the slots.
@@ -223,10 +224,12 @@ DEVICE_FN void repair_learn(Team team, const Rows *r, const Repair *m) {
     }
 }
 
+DEVICE_FN whole repair_measure(const Rows *r) { return r->exact ? SLOT_JACOBIAN : SLOT_DIFFERENCES; }
+
 // After a step that did too little: measure the Jacobian, or give up.
 DEVICE_FN whole repair_recover(Team team, const Rows *r, const Block *block, const Repair *m) {
-    const bool hopeless = m->slot->fresh || m->slot->jacobians == REPAIR_MOST_JACOBIANS || m->movable == 0;
-    return hopeless ? repair_finish(team, block, m) : r->exact ? SLOT_JACOBIAN : SLOT_DIFFERENCES;
+    const bool hopeless = m->slot->fresh || m->slot->jacobians >= REPAIR_MOST_JACOBIANS || m->movable == 0;
+    return hopeless ? repair_finish(team, block, m) : repair_measure(r);
 }
 
 // Go back to the best point, and try half the step if the Jacobian can't be blamed.
@@ -255,6 +258,7 @@ DEVICE_FN whole repair_judge(Team team, const Rows *r, const Block *block, const
     const bool spoilt = grade.violation == INFINITY || (grade.violation > 0 && slot->violation == 0);
     if (stepped && (progress >= 1 || spoilt)) return repair_retreat(team, r, block, m);
     slot->violation = grade.violation;
+    if (grade.excused && grade.violation == 0 && distance > REPAIR_STALE) return repair_measure(r);
     const bool spent = slot->steps >= REPAIR_MOST_STEPS || (slot->fresh && progress > REPAIR_FUTILE);
     if (!grade.unsafe || grade.violation == INFINITY || spent || slot->stuck) return repair_finish(team, block, m);
     if (slot->candidate < block->copies) {
@@ -267,7 +271,7 @@ DEVICE_FN whole repair_judge(Team team, const Rows *r, const Block *block, const
     }
     point_copy(m->best, m->x, r->size);
     wide_set(m->best_values, 1, m->at.values, rows);
-    const bool stale = stepped ? progress > (wide)0.5f : distance > (wide)0.5f;
+    const bool stale = stepped ? progress > (wide)0.5f : distance > REPAIR_STALE;
     return stale ? repair_recover(team, r, block, m) : SLOT_STEP;
 }
 

@@ -54,6 +54,7 @@ typedef struct {
     wide violation;  // The sum of the excesses, with 1 for each false predicate.
     bool unsafe;     // Whether a step might mend some row.
     bool blocked;    // Whether some row gives no hint of the way: it is false, or not finite.
+    bool excused;    // Whether some equality passed by a rounding that comes of an untrusted Jacobian.
 } Grade;
 
 DEVICE_FN whole rows_count(const Rows *r) { return r->linear + r->nonlinear + r->planes; }
@@ -124,6 +125,11 @@ OUTLINED_FN void rows_measure(Team team, const Rows *r, Reading at, GLOBAL const
     }
 }
 
+// How far an equality may be missed. Its tolerance was set by values elsewhere, and the terms here may be far smaller.
+DEVICE_FN wide row_tolerance(Team team, const Rows *r, Reading at, whole i) {
+    return MIN(TABLE(wide, r->tolerances)[i], ROOT_EPSILON * at.roundings[i] / r->rounding);
+}
+
 // Whether a linear row has the same value in any order of summing, fused or not.
 DEVICE_FN bool row_is_exact(GLOBAL const wide *normal, GLOBAL const real *x, whole n) {
     whole terms = 0;
@@ -140,9 +146,9 @@ DEVICE_FN bool row_is_exact(GLOBAL const wide *normal, GLOBAL const real *x, who
 }
 
 // The verdict on the first `count` rows. `trusted` says that the Jacobian was measured close by, so that a
-// nonlinear equality may be excused by its rounding.
+// nonlinear equality may be excused by its rounding or its tolerance.
 OUTLINED_FN Grade rows_grade(Team team, const Rows *r, Reading at, GLOBAL const real *x, whole count, bool trusted) {
-    Grade grade = {0, false, false};
+    Grade grade = {0, false, false, false};
     for (whole i = 0; i < count; i++) {
         const whole kind = TABLE(whole, r->kinds)[i];
         const wide value = at.values[i], rounding = at.roundings[i], excess = row_excess(team, r, i, value);
@@ -151,10 +157,14 @@ OUTLINED_FN Grade rows_grade(Team team, const Rows *r, Reading at, GLOBAL const 
             grade.violation += kind == ROW_PREDICATE ? 1 : INFINITY;
             grade.blocked = true;
         } else if (kind == ROW_EQUALITY) {
-            const wide tolerance = TABLE(wide, r->tolerances)[i];
-            if (excess <= (i < r->linear || trusted ? rounding : MIN(rounding, tolerance))) continue;
+            const wide tolerance = row_tolerance(team, r, at, i);
+            const bool known = i < r->linear || trusted;
+            if (excess <= (known ? rounding : MIN(rounding, tolerance))) {
+                grade.excused |= !known && excess > 0;
+                continue;
+            }
             grade.unsafe = true;
-            if (excess > tolerance) grade.violation += excess;
+            if (!known || excess > tolerance) grade.violation += excess;
         } else if (kind == ROW_INEQUALITY && (excess > 0 || room < rounding)) {
             const bool linear = i < r->linear;
             if (excess == 0 && linear && row_is_exact(row_normal(team, r, at.jacobian, i), x, r->size)) continue;

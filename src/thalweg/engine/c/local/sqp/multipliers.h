@@ -15,7 +15,7 @@ DEVICE_FN whole multipliers_propose(Team team, const Sqp *p, const Reduced *m, G
     whole count = 0;
     for (whole k = 0; k < m->state->rank && row_is_equality(team, p->r, m->rows[k]); k++) {
         const whole i = m->rows[k];
-        const wide step = (TABLE(wide, p->r->tolerances)[i] - row_excess(team, p->r, i, p->at.values[i])) / 2;
+        const wide step = (row_tolerance(team, p->r, p->at, i) - row_excess(team, p->r, i, p->at.values[i])) / 2;
         for (int side = 0; side < 2; side++) {
             GLOBAL real *u = points + count++ * p->n;
             point_copy(u, m->u, p->n);
