@@ -187,3 +187,17 @@ def test_residuals_that_run_as_python_get_our_descent(loss):
     minpacks = scipy.optimize.leastsq(opaque, [1, 1], full_output=True)[2]
     assert info.keys() == minpacks.keys() and (info["ipvt"] == minpacks["ipvt"]).all()
     assert_allclose(*(abs(np.triu(each["fjac"].T[:2])) for each in (info, minpacks)), rtol=1e-4)
+
+
+@pytest.mark.parametrize("method", ["BFGS", "L-BFGS-B", "SLSQP"])
+def test_no_iterations_end_where_scipys_do(method):
+    ends = [
+        m.minimize(ripples, [1.0, 2], method=method, options={"maxiter": 0}) for m in (ours, scipy.optimize)
+    ]
+    assert_allclose(ends[0].x, ends[1].x, rtol=1e-6)
+
+
+@pytest.mark.parametrize("method", ["L-BFGS-B", "SLSQP"])
+def test_none_in_an_array_of_floats_is_still_an_open_end(method):
+    bounds = np.array([(1, None), (None, -2)], float)
+    assert_allclose(ours.minimize(lambda x: x @ x, [3, -3], method=method, bounds=bounds).x, [1, -2])

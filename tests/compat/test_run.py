@@ -100,3 +100,22 @@ def test_the_extension_swaps_what_a_notebook_has_imported_and_puts_it_back(tmp_p
     assert done.stdout == "thalweg.compat.scipy [2.]\nscipy.optimize._minimize\n"
     heading, row = done.stderr.splitlines()
     assert heading == "thalweg: 1 of 1 call compiled." and row.endswith("Thalweg's method, compiled")
+
+
+@pytest.mark.slow
+def test_workers_that_cannot_be_sent_the_cost_are_scipys(tmp_path):
+    source = """
+        import sqlite3
+        from scipy.optimize import differential_evolution
+
+        database = sqlite3.connect(":memory:")
+
+        def cost(x):
+            return database.execute("select 1 + abs(? - 1)", [x[0]]).fetchone()[0]
+
+        if __name__ == "__main__":
+            found = differential_evolution(cost, [(-5, 5)], workers=2, updating="deferred", seed=0)
+            print(round(found.x[0], 1))
+    """
+    ours = under_thalweg(tmp_path, source)
+    assert ours.stdout == "1.0\n" and "SciPy's method" in ours.stderr

@@ -28,6 +28,7 @@ def box(
     size: int | None = None,
     names: Sequence[str] | None = None,
     problems: int | None = None,
+    nan_is_open: bool = False,
 ) -> Box:
     """The flat arrays (lower, upper) of this dtype. None and infinity are open ends.
 
@@ -45,6 +46,9 @@ def box(
         raise ValueError(f"{_FORM}, but it is empty.")
     check = partial(refuse, (lower, upper), names)
     if np.count_nonzero(lower < upper) < lower.size:  # Ends that are in order pass all three.
+        if nan_is_open:
+            np.fmax(lower, -np.inf, out=lower)
+            np.fmin(upper, np.inf, out=upper)
         check(np.isnan(lower) | np.isnan(upper), "has a NaN; an open end is None or infinity")
         check(lower > upper, "is reversed: the lower bound exceeds the upper", ReversedBounds)
         check((lower == np.inf) | (upper == -np.inf), "holds no finite number")

@@ -25,7 +25,7 @@ import cloudpickle
 import numpy as np
 
 from thalweg.compiler.source.definitions import nested_code
-from thalweg.workers import user_modules
+from thalweg.workers import Unsendable, user_modules
 from thalweg.workers.user_modules import kind_of
 
 MAX_COMPARED_MODULES = 64  # Of an installed package. Of a larger one, only those that are named are compared.
@@ -309,7 +309,7 @@ def pickle_for_workers(shared: object, fun: object) -> Parcel:
         try:
             return _pack(shared, None)
         except Exception as error:
-            raise ValueError(
+            raise Unsendable(
                 f"The cost and its args can't be sent to workers: {error}. "
                 "A concurrent.futures.ThreadPoolExecutor as workers needs no sending."
             ) from error

@@ -4,6 +4,7 @@ import functools
 import inspect
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from types import FrameType
@@ -16,6 +17,7 @@ from thalweg.compiler.cache.entries import Cache, code_of
 from thalweg.compiler.cache.numbers import NUMBERS_ARE_DATA
 from thalweg.compiler.interpreter.calls import intrinsic
 from thalweg.problem.arguments import Function
+from thalweg.workers import Unsendable
 
 Arguments = ParamSpec("Arguments")
 Outcome = TypeVar("Outcome")
@@ -73,7 +75,11 @@ def adapter(function: Callable[Arguments, Outcome]) -> Callable[Arguments, Outco
         call, before = ScipyCall(name, caller), Cache.misses
         token, numbers = _current.set(call), NUMBERS_ARE_DATA.set(False)
         try:
-            return function(*args, **kwargs)
+            with suppress(Unsendable):
+                return function(*args, **kwargs)
+            # SciPy's workers are forked or import the script, so they need no copy of its globals.
+            note("SciPy", "workers call it, and it can't be pickled for Thalweg's")
+            return original(*args, **kwargs)
         finally:
             _current.reset(token)
             NUMBERS_ARE_DATA.reset(numbers)

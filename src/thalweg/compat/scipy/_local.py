@@ -134,7 +134,7 @@ class LocalProblem:
 def _box(bounds: Bounds, size: int) -> Box:
     """Programs that test for SciPy's wording find it."""
     try:
-        return box(bounds, FLOAT, size)
+        return box(bounds, FLOAT, size, nan_is_open=True)  # What None becomes in an array of floats.
     except ReversedBounds as error:
         raise ValueError(f"An upper bound is less than the corresponding lower bound. {error}") from None
     except MiscountedBounds as error:

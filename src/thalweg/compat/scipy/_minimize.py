@@ -55,7 +55,9 @@ def descend(**given: Any) -> OptimizeResult:
         method = "SLSQP" if constraints else "BFGS" if is_dense else "L-BFGS-B"
     name, options = method.lower() if isinstance(method, str) else "", dict(given.get("options") or {})
     ours = OURS.get(name)
-    if ours and (start.dtype.kind != "f" or np.isfinite(start).all()) and ours.serves(given, options):
+    # With no iterations, as statsmodels asks for to describe a given point, SciPy's methods stay there.
+    can_descend = (start.dtype.kind != "f" or np.isfinite(start).all()) and options.get("maxiter") != 0
+    if ours and can_descend and ours.serves(given, options):
         _warn_of_unused(str(method), given, set(options).difference(ours.options))
         options = dict.fromkeys(ours.tolerances, given.get("tol")) | options
         known = {key: value for key, value in options.items() if key in ours.options and value is not None}
