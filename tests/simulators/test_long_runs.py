@@ -191,3 +191,31 @@ def test_objects_of_a_choice_are_given_again(tmp_path):
     told = Search.load(tmp_path / "lab", bounds=bounds)
     told.tell([p["f"](1, 2) for p in told.ask()])  # The check for noise.
     assert told.done and told.result.success and told.result.x == {"f": min}
+
+
+def test_points_may_come_back_from_a_spreadsheet(tmp_path):
+    pandas = pytest.importorskip("pandas")
+    told = Search({"teeth": Choice(*np.array([12, 17])), "metal": Choice("a", "b"), "gap": (1e-4, 1, "log")})
+    pandas.DataFrame(told.ask(4)).to_csv(tmp_path / "points.csv", index=False, float_format="%.15g")
+    told.save(tmp_path / "lab")
+    told, points = Search.load(tmp_path / "lab"), pandas.read_csv(tmp_path / "points.csv")[::-1]
+    told.tell(points["gap"], points=points)
+    assert not told.pending and told.result.fun == pytest.approx(told.result.x["gap"])
+
+
+def test_resuming_a_noisy_simulator_repeats_few_calls(tmp_path):
+    calls, noise = [], np.random.default_rng(0)
+
+    def cost(x):
+        calls.append(x)
+        return bowl(x) + noise.normal(0, 0.1)
+
+    for limit in (6, 7):
+        thalweg.search(cost, [(-5, 5)] * 2, max_evaluations=limit, checkpoint=tmp_path / "run", seed=0)
+    assert len(calls) <= 7 + 5
+
+
+@pytest.mark.parametrize("values", [["steel", "oak"], [16, 32, 64]])
+def test_a_list_of_values_is_pointed_to_choice(values):
+    with pytest.raises(ValueError, match=r"'kind'.*Choice"):
+        Search({"kind": values})

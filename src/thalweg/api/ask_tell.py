@@ -1,5 +1,6 @@
 """A search that is handed its costs, for those that come from a lab or a job queue."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence, Sized
 from numbers import Real
@@ -16,13 +17,15 @@ from thalweg.driver.told_run import ToldPopulation, ToldRun, ToldStudy
 from thalweg.evaluators.simulator import simulator_of
 from thalweg.methods.budgets import plan_models
 from thalweg.problem.arguments import Bounds, Constraint, Integrality, OutputBounds, Points, Seed
-from thalweg.problem.choice import Choice, is_plain
+from thalweg.problem.choice import Choice, as_stored, is_plain
 from thalweg.problem.hints import with_hints
 from thalweg.problem.options import RunOptions, whole_number
 from thalweg.results.result import Result
 from thalweg.storage import StrPath
 
 AskedPoints = np.ndarray | list[dict[str, Any]]
+
+LOST_DIGITS = 1e-12  # Relative. Spreadsheets keep 15 digits, and pandas.read_csv sometimes only 13.
 
 
 class Search:
@@ -147,10 +150,10 @@ class Search:
         for number, point in pending.items():
             waiting[tuple(point.tolist())].append(number)
         for point in self._solver.variables.table(points, option="points").astype(self._cost.example.dtype):
-            if not (matches := waiting[tuple(point.tolist())]):
+            if not (matches := waiting[tuple(point.tolist())] or _nearest(waiting, point)):
                 raise ValueError(
                     f"The point {self._cost.argument(point)} was never asked for, or has been told already."
-                    " Give points exactly as ask or pending does. Nothing was told."
+                    " Give points as ask or pending does, to at least 13 digits. Nothing was told."
                 )
             numbers.append(matches.pop(0))
         return numbers
@@ -164,7 +167,7 @@ class Search:
             "log": variables.log.tolist(),
             "names": variables.names,
             "choices": {
-                str(index): values if all(map(is_plain, values)) else None
+                str(index): [*map(as_stored, values)] if all(map(is_plain, values)) else None
                 for index, values in variables.choices.items()
             },
             "output_bounds": simulator_of(self._cost.fun).limits.astype(str).tolist(),
@@ -220,6 +223,12 @@ class Search:
         with damaged(path):
             search._run.unpack(header, arrays)
         return search
+
+
+def _nearest(waiting: dict[tuple[float, ...], list[int]], point: np.ndarray) -> list[int]:
+    """The numbers of the waiting point that this one would be, but for digits that a table has lost."""
+    near = [key for key, numbers in waiting.items() if numbers and np.allclose(point, key, LOST_DIGITS, 0)]
+    return waiting[min(near, key=lambda key: math.dist(key, point))] if near else []
 
 
 def _arguments(header: dict[str, Any]) -> dict[str, Any]:

@@ -59,7 +59,8 @@ def place_of(name: str, value: object, values: tuple[object, ...]) -> int:
 
 
 def is_plain(value: object) -> bool:
-    """Whether JSON holds the value as it is."""
+    """Whether JSON holds the value, or the Python number that equals it."""
+    value = value.item() if isinstance(value, np.generic) else value
     return (
         value is None or isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value))
     )

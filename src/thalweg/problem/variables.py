@@ -1,6 +1,7 @@
 """The variables of a search, each real, integer, log-scaled or fixed, and the coordinates it works in."""
 
 import copy
+import reprlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
@@ -156,6 +157,8 @@ class Variables:
         if problems:
             form += f", or have the shape ({problems}, members, {self.size}) to give each problem its own"
         by_name = None
+        if self.names and hasattr(x0, "columns") and hasattr(x0, "to_dict"):  # A data frame of pandas.
+            x0 = x0.to_dict("records")
         if self.names and isinstance(x0, list | tuple) and all(hasattr(row, "keys") for row in x0):
             x0 = [self._numbers(option, row) for row in x0]
         elif self.names and hasattr(x0, "keys"):
@@ -215,11 +218,22 @@ def _split_choices(
     if not isinstance(bounds, list | tuple):
         return bounds, {}
     choices = {index: row.values for index, row in enumerate(bounds) if isinstance(row, Choice)}
+    for name, row in zip(names or (), bounds, strict=False):
+        if isinstance(row, list | tuple | set | range) and _lists_values(list(row)):
+            raise ValueError(
+                f"bounds[{name!r}] = {reprlib.repr(row)} is not a pair of numbers."
+                " To try each of several values, give thalweg.Choice(*values)."
+            )
     if choices and names is None:
         raise ValueError(
             'A Choice needs named variables: give bounds as a dict, such as {"material": Choice(...)}.'
         )
     return [(0, len(choices[k]) - 1) if k in choices else row for k, row in enumerate(bounds)], choices
+
+
+def _lists_values(row: list[object]) -> bool:
+    is_scaled = len(row) == 3 and isinstance(row[2], str)
+    return any(isinstance(end, str) for end in row[:2]) or (len(row) != 2 and not is_scaled)
 
 
 def _split_scales(bounds: object) -> tuple[object, list[int]]:

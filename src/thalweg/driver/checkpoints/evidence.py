@@ -211,12 +211,15 @@ class Evidence:
         draws = [now]
         while len(draws) < (3 if max(draws) == min(draws) and not self._noise else NOISE_DRAWS):
             draws.append(self.region.cost_at(row, x))
-        if any(agrees(then, draw, x.dtype, scale) for draw in draws):  # The first call failed by chance.
-            return True
-        finite = [draw for draw in draws if math.isfinite(draw)] or [math.nan]
-        spread = max(finite) - min(finite)
-        self._noise = self._noise or (spread if spread < math.inf else 0.0)
-        return abs(then - sum(finite) / len(finite)) <= NOISE_MARGIN * spread < math.inf
+            if agrees(then, draws[-1], x.dtype, scale):  # The first call failed by chance.
+                return True
+            finite = [draw for draw in draws if math.isfinite(draw)] or [math.nan]
+            spread = max(finite) - min(finite)
+            # Further draws could only widen the range, and each may take hours.
+            if abs(then - sum(finite) / len(finite)) <= NOISE_MARGIN * spread < math.inf:
+                self._noise = self._noise or spread
+                return True
+        return False
 
     def _hear_witnesses(self, stored: StoredEvidence, evaluations: int, seconds: float) -> str | None:
         for kind in (ASK_CONSTRAINTS, ASK_COST):
