@@ -263,3 +263,16 @@ def test_each_problem_of_a_batch_has_its_own_ending(solve):
     assert_allclose(result.x[[0, 1, 3]], centres[[0, 1, 3]], atol=1e-7)
     alone = solve(cost, [0, 0], gradient, batch=(centres[3:],))
     assert (alone.nfev[0], alone.x[0].tolist()) == (result.nfev[3], result.x[3].tolist())
+
+
+@pytest.mark.parametrize("compile", [True, False])
+@pytest.mark.parametrize("size", [2, 3, 5])
+def test_weights_that_the_cost_normalises_may_end_on_a_bound(size, compile):
+    """Their scale is a level direction, which the bound lets the test see from one side only."""
+    variances = np.arange(1.0, size + 1)
+
+    def variance(weights):
+        return variances @ (weights / weights.sum()) ** 2
+
+    result = thalweg.minimize(variance, np.ones(size), bounds=[(0.01, 1)] * size, compile=compile)
+    assert result.success and result.fun == pytest.approx(1 / np.sum(1 / variances), rel=1e-12)

@@ -257,7 +257,10 @@ DEVICE_FN void newton_take_stencil(Newton run) {
     // The couplings' errors are magnified by the cancellation. At first they include those of earlier directions,
     // which may have been measured by forward differences even if this one wasn't.
     const bool is_central = newton_uses_gradient(run) && state->stencil.conjugations > 1;
-    const wide error = explained * (is_central ? 1e-6 : NEWTON_FIRST_LENGTH) + 4 * (fabs(fit.quartic) + noise) +
+    // A stencil with one side measures them away from x, where the curvatures differ by about its length.
+    const wide aside = state->stencil.one_sided ? newton_line_length(run) : 0;
+    const wide share = MAX(is_central ? (wide)1e-6 : (wide)NEWTON_FIRST_LENGTH, aside);
+    const wide error = explained * share + 4 * (fabs(fit.quartic) + noise) +
                        (state->stencil.conjugations == 1 && !newton_uses_gradient(run) ? 4 * fabs(fit.cubic) : 0);
     const wide seen = state->stencil.one_sided ? MAX(fabs(curvature), fabs(slope)) : fabs(curvature);
     const bool cancels = explained > seen && explained > NEWTON_VISIBLE * noise;
