@@ -154,8 +154,8 @@ DEVICE_FN whole search_test_termination(Team team, const SearchSettings *s, Sear
         restart->reason = REASON_LAST;
         return s->polish.enabled && best < INFINITY ? SEARCH_BEGIN_LOCAL : SEARCH_STOP;
     }
-    // A start that the user gave may be the minimum itself, and so tell nothing of the scale of costs.
-    const bool given = restart->age == 0 && state->ledger.restart == 0 && s->start.given > 0;
+    // A start from the user or a checkpoint may be the minimum itself, and so tell nothing of the scale of costs.
+    const bool given = restart->age == 0 && (state->adopted > 0 || (state->ledger.restart == 0 && s->start.given > 0));
     if (restart->reference == INFINITY) {
         restart->reference = given ? ARRAY(real, s->population.costs)[ARRAY(bits32, s->population.order)[1]] : best;
         if (restart->reference == INFINITY) restart->reference = best;

@@ -14,7 +14,6 @@ DEVICE_FN whole search_sample(Team team, const SearchSettings *s, SearchState *s
     population_sample(team, s, state, state->restart.count);
     if (state->ledger.restart == 0) team_copy(TRIAL(0), TABLE(real, s->start.rows), s->start.given * s->space.free);
     team_copy(TRIAL(0), MEMBER(0), state->adopted * s->space.free);
-    state->adopted = 0;
     const bool one_point = *TABLE(whole, s->stopping.one_point);
     search_submit(s, state, FOR_SAMPLE, state->restart.warp, 0, one_point ? 1 : state->restart.count);
     return SEARCH_SAMPLED;
@@ -76,6 +75,7 @@ DEVICE_FN whole search_end_restart(Team team, const SearchSettings *s, SearchSta
     state->verdict = restart_has_result(state) ? restart_conclude(team, s, state) : restart_abandon(s, state);
     if (state->verdict) return SEARCH_STOP;
     ledger_restart(&state->ledger);
+    state->adopted = 0;
     state->ledger.iterations++;  // A new sample is a generation too, or callbacks would never hear of a plateau.
     return SEARCH_SAMPLE;
 }
