@@ -276,3 +276,13 @@ def test_weights_that_the_cost_normalises_may_end_on_a_bound(size, compile):
 
     result = thalweg.minimize(variance, np.ones(size), bounds=[(0.01, 1)] * size, compile=compile)
     assert result.success and result.fun == pytest.approx(1 / np.sum(1 / variances), rel=1e-12)
+
+
+def test_a_scale_that_the_cost_ignores_is_no_kink():
+    def succeeds(seed):
+        random, size = np.random.default_rng(seed), 4 + seed % 8
+        returns = random.normal(size=(40, size)) * random.uniform(0.01, 0.03, size)
+        start = np.ones(size) / size
+        return thalweg.minimize(lambda w: np.mean((returns @ w / w.sum()) ** 2), start, compile=False).success
+
+    assert sum(map(succeeds, range(24))) >= 23

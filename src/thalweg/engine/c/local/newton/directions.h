@@ -11,6 +11,7 @@
 
 #define NEWTON_MOST_ATTEMPTS 14  // At one direction.
 #define NEWTON_LONGEST 0.5       // A stencil that has seen nothing stays on its variables' side of zero.
+#define NEWTON_FAR 0.1           // One that is longer sees a smooth cost depart from its parabola.
 #define NEWTON_CUBIC 0.03        // The most of these terms in a parabola, as shares of the square term.
 #define NEWTON_QUARTIC 0.01
 #define NEWTON_MISFIT 1e-4           // Of a parabola that is seen from one side.
@@ -226,7 +227,9 @@ DEVICE_FN void newton_shorten(Newton run, NewtonFit fit) {
     const wide excess = MAX(first, second) / (NEWTON_RESOLVED * run.state->noise);
     const bool flattens = fit.quartic * fit.curvature < 0;  // Further out, as |t| does beside a parabola.
     const wide quartic = fabs(fit.quartic), curvature = fabs(fit.curvature);
-    const bool sharp = flattens && 8 * quartic > curvature && 2 * quartic <= 1.01 * curvature;
+    // Far along a direction in which variables cancel, what is left of them need be no parabola.
+    const bool is_far = newton_line_length(run) > NEWTON_FAR && run.state->stencil.conjugations > 0;
+    const bool sharp = !is_far && flattens && 8 * quartic > curvature && 2 * quartic <= 1.01 * curvature;
     const bool is_rim = MIN(first, second) <= run.state->noise && !run.state->stencil.sharp;  // Of a plateau.
     const bool is_stair = run.state->stencil.was_level && run.state->stencil.conjugations == 0;
     run.state->stencil.sharp |= sharp;
