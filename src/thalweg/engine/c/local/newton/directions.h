@@ -268,7 +268,9 @@ DEVICE_FN void newton_take_stencil(Newton run) {
     const wide seen = state->stencil.one_sided ? MAX(fabs(curvature), fabs(slope)) : fabs(curvature);
     const bool cancels = explained > seen && explained > NEWTON_VISIBLE * noise;
     if (cancels) state->cancellation = MAX(explained / seen, state->cancellation);
-    if (cancels && error > NEWTON_CURVATURE_ERROR * seen) {
+    // Earlier directions that cancelled magnify their errors again, so a way down must be seen directly.
+    const bool is_unseen = curvature < -NEWTON_VISIBLE * noise && state->stencil.conjugations == 1;
+    if (cancels && (is_unseen || error > NEWTON_CURVATURE_ERROR * seen)) {
         state->stencil.shrunk &= state->stencil.conjugations > 2;
         const wide growth = state->stencil.shrunk ? 1 : newton_growth(run, MAX(seen, error), seen > 8 * error);
         newton_retry(run, MAX(growth, 1));
