@@ -47,7 +47,7 @@ class Chunk:
         if job.solver.has_own_tables:
             cost = replace(cost, bounds=job.solver.own_bounds(records) or cost.bounds)
         kind = ReplayingEvaluator if programs and programs.cost.replay else CompiledEvaluator
-        self.compiled = programs and kind(job.solver.region(cost), programs, pacing, job.scales)
+        self.compiled = programs and kind(job.solver.region(cost), programs, pacing, job.scales, records)
         evaluator = self.compiled or evaluator or cost.evaluator or PythonEvaluator(cost)
         if isinstance(job.mode, OnKernel):
             from thalweg.evaluators.kernel_evaluator import KernelEvaluator

@@ -8,7 +8,7 @@ from thalweg.driver.job import prepare_job
 from thalweg.driver.repeat import keep, repeat_key, repeated
 from thalweg.driver.single_run import SingleProblemRun
 from thalweg.evaluators.cost import Cost
-from thalweg.evaluators.integration_limit import IntegrationLimit
+from thalweg.evaluators.limits.integrations import IntegrationLimit
 from thalweg.methods.budgets import ModelPlan
 from thalweg.methods.method import Solver
 from thalweg.problem.options import RunOptions

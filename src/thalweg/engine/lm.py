@@ -16,7 +16,7 @@ def gram_widths(size: int) -> tuple[int, int]:
 
 
 def lm_settings(
-    size: int, *, exact: bool, batch: bool, linear: Collection[int] = (), has_jumps: bool = False
+    size: int, *, exact: bool, batch: bool, linear: Collection[int] = (), jump: float = 0.0
 ) -> Settings:
     """An LmSettings. With a size of 0 it takes no room."""
     point, values = gram_widths(size)
@@ -25,7 +25,7 @@ def lm_settings(
         "exact": exact,
         "tolerance": TOLERANCE if exact and not batch else LOOSER_TOLERANCE,
         "has_linear": exact and len(linear) > 0,
-        "has_jumps": has_jumps,
+        "jump": jump,
         "linear": Table("whole", [exact and j in linear for j in range(size)]),
         "state": RecordArray("LmState", (min(size, 1),)),
         "box": RecordArray("real", (3, size)),

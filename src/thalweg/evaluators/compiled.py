@@ -1,10 +1,7 @@
 """A cost as compiled programs, and the checks that hold them to what Python gives."""
 
 import math
-import zlib
-from collections.abc import Callable
-from functools import cached_property, partial
-from itertools import groupby
+from functools import partial
 from time import monotonic
 from typing import Any
 
@@ -16,20 +13,16 @@ from thalweg.compiler.errors import CompileError
 from thalweg.compiler.program import Program, build_program
 from thalweg.engine.host import ASK_CONSTRAINTS, ASK_COST, Block
 from thalweg.engine.kinds import KINDS
+from thalweg.engine.stepper import Records
 from thalweg.evaluators.cost import Cost
-from thalweg.evaluators.integration_limit import (
-    MAX_DEFERRED_STEPS,
-    IntegrationLimit,
-    tolerance_of_long_integrations,
-)
-from thalweg.evaluators.loop_limit import LoopLimit
+from thalweg.evaluators.limits.deferrals import Deferrals
+from thalweg.evaluators.limits.integrations import IntegrationLimit, tolerance_of_long_integrations
 from thalweg.evaluators.native import NativeCode, Programs
 from thalweg.evaluators.python import PythonEvaluator
 from thalweg.evaluators.region import FeasibleRegion
 from thalweg.planning.workload import Pacing
 from thalweg.problem.arguments import Function
 
-TRUSTED_FAILURES = 24  # Empirical.
 CHECKED_POINTS = 2
 TRIED_POINTS = 4  # For a program that agrees only to a tolerance. One of them must.
 PLENTY_OF_POINTS = 128  # Empirical.
@@ -86,34 +79,6 @@ def _blank_like(block: Block, count: int) -> Block:
     return Block(block.kind, block.problem, points, np.empty_like(block.values[:count]), gradients)
 
 
-class Failures:
-    """The run of flagged points for which Python, too, found no value.
-
-    With wide bounds a solver fails at thousands of points, and Python takes long to say so. Once many in a
-    row have had no value, ever fewer are put to it, until one has.
-    """
-
-    def __init__(self) -> None:
-        self._run = 0
-
-    def answer(self, ask: Callable[[Block, float], None], block: Block, deadline: float) -> None:
-        for row in range(len(block.points)):
-            point = block.rows(row, row + 1)
-            # The point itself decides, so that where a deadline falls changes nothing.
-            if zlib.crc32(point.points.tobytes()) % max((self._run - TRUSTED_FAILURES) // 2, 1):
-                point.values[...] = math.nan
-                if point.gradients is not None:
-                    point.gradients[...] = math.nan
-            else:
-                ask(point, deadline)
-                if not point.answered:
-                    return
-                self._run = self._run + 1 if point.unvalued() else 0
-            block.answered = row + 1
-            if monotonic() >= deadline:
-                return
-
-
 class Scales:
     """What the comparisons of one solve have learnt."""
 
@@ -121,25 +86,19 @@ class Scales:
     cost = 0.0
     constraints = 0.0
     has_edges = False  # Whether an answer lay on a jump, with Python on its other side.
-    loop_limit: LoopLimit | None = None
-
-    @cached_property
-    def failures(self) -> Failures:
-        return Failures()
-
-    @cached_property
-    def deferred_limit(self) -> IntegrationLimit:
-        return IntegrationLimit(MAX_DEFERRED_STEPS, shrinks=True)
 
 
 class CompiledEvaluator:
     """Evaluates with machine code where there is some, and with Python elsewhere."""
 
-    def __init__(self, region: FeasibleRegion, programs: Programs, pacing: Pacing, scales: Scales) -> None:
+    def __init__(
+        self, region: FeasibleRegion, programs: Programs, pacing: Pacing, scales: Scales, records: Records
+    ) -> None:
         self.region, self.cost, self.is_batch = region, (cost := region.cost), pacing.problems is not None
         plenty = pacing.width * (pacing.problems or 1) >= PLENTY_OF_POINTS
         self.code = NativeCode(programs, pacing.threads, plenty, pacing.descends)
         self.python = PythonEvaluator(cost)
+        self._deferrals = Deferrals(programs.cost, records, cost.is_fit)
         self._vetted: set[int] = set()
         self._scales, self._sample_size = scales, TRIED_POINTS if programs.tolerance else CHECKED_POINTS
         self._constraints_single = self.has_flagged = False
@@ -245,26 +204,11 @@ class CompiledEvaluator:
 
     def fill_in(self, block: Block, deadline: float) -> None:
         """Have Python answer the points that compiled code flagged. If it raises, that is the user's own."""
-        self.has_flagged, scales = True, self._scales
-        scales.loop_limit = scales.loop_limit or LoopLimit(self.code.programs.cost.open_loops)
+        self.has_flagged = True
         needs_differences = block.gradients is not None and self.cost.jac is None
-        answer: Callable[[Block, float], None] = (
-            self._differentiate if needs_differences else self.python.evaluate
+        self._deferrals.answer(
+            self._differentiate if needs_differences else self.python.evaluate, block, deadline
         )
-        if self.code.programs.cost.is_slow and not self.is_batch and block.kind != ASK_CONSTRAINTS:
-            answer = partial(scales.failures.answer, answer)
-        # Neighbours go together, as a block of one point costs more than a cheap call.
-        for _, run in groupby(enumerate(block.unvalued()), lambda pair: pair[1] - pair[0]):
-            rows = [row for _, row in run]
-            part = block.rows(rows[0], rows[-1] + 1)
-            try:
-                with scales.deferred_limit, scales.loop_limit:
-                    answer(part, deadline)
-            finally:
-                block.answered = rows[0] + part.answered
-            if monotonic() >= deadline:
-                return
-        block.answered = len(block.points)
 
     def _differentiate(self, block: Block, deadline: float) -> None:
         assert block.gradients is not None

@@ -43,6 +43,7 @@ class Cost:
     # Called like `constraints`. Returns [constraint_count, variables], with NaN for what it doesn't know.
     constraint_jacobian: Callable[[Any], np.ndarray] | None = None
     discrete: Discrete = field(default_factory=dict)  # The named variables that aren't given as floats.
+    is_fit: bool = False  # Whether a trial far from the best point may be left without a value.
 
     def argument(self, point: np.ndarray) -> Any:
         """A flat point as user code receives it: always its own copy."""

@@ -14,7 +14,7 @@ from thalweg.engine.host import ASK_CONSTRAINTS, ASK_COST, ASK_GRAM, ASK_JACOBIA
 from thalweg.engine.jacobian import UNAFFORDABLE, JacobianMemory, sum_of_squares
 from thalweg.engine.kinds import triangle
 from thalweg.evaluators.cost import Cost
-from thalweg.evaluators.integration_limit import no_value_after
+from thalweg.evaluators.limits.integrations import no_value_after
 
 # The residuals at each of some points, in order. It may give None meanwhile, which lets a deadline be seen.
 # With the flag set, a point at which the user's code raises has residuals of NaN.
@@ -183,7 +183,10 @@ class PythonEvaluator:
     def _cost(self, point: np.ndarray, problem: int, cell: np.ndarray, gradient: np.ndarray | None) -> None:
         cost, args = self.cost, self.cost.arguments(problem)
         if cost.jac is True:
-            pair = cost.fun(cost.argument(point), *args)
+            try:
+                pair = cost.fun(cost.argument(point), *args)
+            except Exception as error:
+                pair = no_value_after(error), np.full(point.size, math.nan)
             if not (isinstance(pair, tuple | list) and len(pair) == 2):
                 raise TypeError(
                     f"With jac=True the cost must return (value, gradient), but returned {_describe(pair)}."
@@ -198,7 +201,10 @@ class PythonEvaluator:
         if gradient is None:
             return
         if callable(cost.jac):
-            slopes = cost.jac(cost.argument(point), *args)
+            try:
+                slopes = cost.jac(cost.argument(point), *args)
+            except Exception as error:
+                slopes = np.full(point.size, no_value_after(error))
         if (array := _real_array(slopes)) is None:
             raise TypeError(f"The gradient must be real numbers, but jac gave {_describe(slopes)}.")
         if array.size != point.size:

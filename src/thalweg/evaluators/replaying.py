@@ -14,6 +14,7 @@ from thalweg.compiler.agreement import NEAR_ULPS, agrees, reconcile
 from thalweg.compiler.interpreter.effects.script import Intercepted
 from thalweg.engine.host import ASK_CONSTRAINTS, ASK_COST, Block
 from thalweg.engine.kinds import KINDS
+from thalweg.engine.stepper import Records
 from thalweg.evaluators.compiled import CompiledEvaluator, Mismatch, Scales
 from thalweg.evaluators.native import NativeCode, Programs
 from thalweg.evaluators.region import FeasibleRegion
@@ -24,8 +25,10 @@ CHECK_SPACING = 4  # Python takes the points numbered 0, 1, 4, 16 and so on.
 
 
 class ReplayingEvaluator(CompiledEvaluator):
-    def __init__(self, region: FeasibleRegion, programs: Programs, pacing: Pacing, scales: Scales) -> None:
-        super().__init__(region, programs, pacing, scales)
+    def __init__(
+        self, region: FeasibleRegion, programs: Programs, pacing: Pacing, scales: Scales, records: Records
+    ) -> None:
+        super().__init__(region, programs, pacing, scales, records)
         assert programs.cost.replay is not None
         shown, self._script = programs.cost.replay
         self._shown = NativeCode(Programs(shown, shown))  # As for constraints, each point has many values.

@@ -10,7 +10,7 @@ import numpy as np
 from thalweg.driver.modes import InPython, choose_mode
 from thalweg.driver.solve import solve
 from thalweg.evaluators.cost import Cost
-from thalweg.evaluators.integration_limit import MAX_DEFERRED_STEPS, EndlessIntegration, IntegrationLimit
+from thalweg.evaluators.limits.integrations import MAX_DEFERRED_STEPS, EndlessIntegration, IntegrationLimit
 from thalweg.fitting.domain import NO_VALUE, forgiving
 from thalweg.fitting.problem import FitProblem, answers_of
 from thalweg.fitting.stages import Setting, Solution, cost_of, observed_solution, solver_of
@@ -47,13 +47,15 @@ def reason_for_models(problem: FitProblem, setting: Setting, is_global: bool) ->
     if (limit := setting.run.max_evaluations) is None or obstacle_to_models(problem, setting):
         return None
     small = small_budget(int(np.sum(problem.lower < problem.upper)))
-    if limit > small or not (is_global or runs_as_python(problem, setting)):
+    if limit > small or not (is_global or python_reason(problem, setting)):
         return None  # Compiled code gives a descent a whole Jacobian for one evaluation.
     return f"a budget of at most {small:,} calls"
 
 
-def runs_as_python(problem: FitProblem, setting: Setting) -> bool:
-    return isinstance(choose_mode(cost_of(problem, problem.filled_starts()[0]), setting.run, None), InPython)
+def python_reason(problem: FitProblem, setting: Setting) -> str | None:
+    """Why the stages will run the problem as Python, if they will."""
+    mode = choose_mode(cost_of(problem, problem.filled_starts()[0].astype(setting.dtype)), setting.run, None)
+    return mode.reason if isinstance(mode, InPython) else None
 
 
 def if_noisy(
@@ -66,7 +68,7 @@ def if_noisy(
     spent, limit = 0 if before is None else int(before.nfev), setting.run.max_evaluations or math.inf
     if obstacle_to_models(problem, setting) or limit - spent < LEAST_SMALL_BUDGET / 2:
         return None, 0
-    if before.compiled if before else not runs_as_python(problem, setting):
+    if before.compiled if before else problem.uncompilable is None:
         return None, 0
     x = problem.filled_starts()[0] if before is None else answers_of(before)[0]
     is_noisy, calls = _is_noisy(problem, x, SPACINGS if before else SPACINGS[:1])

@@ -1,16 +1,25 @@
 """A search goes to points that the user never chose, where their function may have no finite value."""
 
 import math
+import sys
 import traceback
+import warnings
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, nullcontext, suppress
+from contextvars import ContextVar
 from dataclasses import replace
+from types import FrameType
+from typing import TypeVar
 
 import numpy as np
 
-from thalweg.evaluators.integration_limit import EndlessIntegration, IntegrationLimit
-from thalweg.fitting.problem import FitProblem, VectorFunction, answers_of
+from thalweg.compiler.interpreter.calls import intrinsic
+from thalweg.evaluators.limits.integrations import EndlessIntegration, IntegrationLimit
+from thalweg.evaluators.limits.reach import Reach
+from thalweg.fitting.problem import FitProblem, answers_of
 from thalweg.results.result import Result
+
+Value = TypeVar("Value")
 
 # As from math.log(-1), a singular matrix, an interpolation, a lag beyond the data, or `assert rate > 0`.
 NO_VALUE = (ArithmeticError, ValueError, IndexError, AssertionError)
@@ -23,43 +32,92 @@ LEAST_RISE, LOGARITHMIC_WITHIN = 1e-3, 0.05  # For each doubling of the distance
 
 def forgiving(problem: FitProblem) -> FitProblem:
     """The problem, with NaN where its function raises one of those."""
-    cost, residuals, caught = problem.cost, problem.residuals, NO_VALUE + problem.catch
+    caught = NO_VALUE + problem.catch
 
-    def cost_or_nan(p: np.ndarray, *data: object) -> float:
-        try:
-            return cost(p, *data)
-        except caught:
-            return math.nan
+    def or_no_value(function: Callable[..., Value], no_value: Value) -> Callable[..., Value]:
+        def forgiven(p: np.ndarray, *data: object) -> Value:
+            try:
+                return function(p, *data)
+            except caught:
+                return no_value
+            except RuntimeError:
+                _raise_unless_scipys()
+                return no_value
 
-    if residuals is None:
-        return replace(problem, cost=cost_or_nan)
+        return forgiven
 
+    if problem.residuals is None:
+        return replace(problem, cost=or_no_value(problem.cost, math.nan))
     # Only compiled code runs the cost, and it asks these.
-    pilot = problem.pilot and _or_nan(problem.pilot, caught)
-    return replace(problem, residuals=_or_nan(residuals, caught), pilot=pilot)
+    nothing = np.array([math.nan])
+    pilot = problem.pilot and or_no_value(problem.pilot, nothing)
+    return replace(problem, residuals=or_no_value(problem.residuals, nothing), pilot=pilot)
 
 
-def _or_nan(residuals: VectorFunction, caught: tuple[type[Exception], ...]) -> VectorFunction:
-    def residuals_or_nan(p: np.ndarray, *data: object) -> np.ndarray:
-        try:
-            return residuals(p, *data)
-        except caught:
-            return np.array([math.nan])
-        except RuntimeError as error:
-            *_, (frame, _) = traceback.walk_tb(error.__traceback__)
-            if not frame.f_globals.get("__name__", "").startswith("scipy."):
-                raise
-            return np.array([math.nan])  # That is how SciPy's solvers say that they didn't converge.
+def _raise_unless_scipys() -> None:
+    """A RuntimeError is how SciPy's solvers say that they didn't converge."""
+    *_, (frame, _) = traceback.walk_tb(sys.exc_info()[2])
+    if not _is_within(frame, "scipy."):
+        raise
 
-    return residuals_or_nan
+
+intrinsic(_raise_unless_scipys)(lambda run: run.defer(run.graph.true))  # Only Python can tell.
+
+
+def _is_within(frame: FrameType, *packages: str) -> bool:
+    return bool(frame.f_globals.get("__name__", "").startswith(packages))
+
+
+def within(problem: FitProblem, reach: Reach) -> FitProblem:
+    """The problem, with no value out of reach."""
+    if reach.is_unlimited:
+        return problem
+    residuals, pilot, observed = (
+        f and reach.limiting(f) for f in (problem.residuals, problem.pilot, problem.observed)
+    )
+    cost = reach.limiting(problem.cost)
+    return forgiving(replace(problem, cost=cost, residuals=residuals, pilot=pilot, observed=observed))
+
+
+_hushed: ContextVar[set[type] | None] = ContextVar("hushed", default=None)
+
+
+class _MatchesWhileHushed(type):
+    def __subclasscheck__(cls, category: type) -> bool:
+        if (held := _hushed.get()) is None or not _is_within(sys._getframe(1), "scipy.", "numpy."):
+            return False
+        held.add(category)
+        return True
+
+
+class TrialWarning(Warning, metaclass=_MatchesWhileHushed):
+    """As a filter's category, it stands for what SciPy or NumPy warns of within `hushed`, and nothing else.
+
+    So the filter can stay. `warnings.catch_warnings` would silence other threads, and might never stop.
+    """
+
+
+@contextmanager
+def hushed() -> Iterator[set[type]]:
+    """Holds back those warnings in this thread. Yields their categories."""
+    if not warnings.filters or warnings.filters[0][2] is not TrialWarning:
+        warnings.simplefilter("ignore", TrialWarning)
+    token = _hushed.set(held := set[type]())
+    try:
+        yield held
+    finally:
+        _hushed.reset(token)
 
 
 def check_callable(problem: FitProblem) -> None:
     """Raise the function's own error if it comes at every point that is tried, as that is a fault in it."""
-    errors, row = [], int(np.argmax((problem.lower < problem.upper).any(axis=1)))
+    errors, row = list[Exception](), int(np.argmax((problem.lower < problem.upper).any(axis=1)))
     for point in _trials(problem.filled_starts()[row % len(problem.starts)], *problem.box(row)):
         try:
-            with IntegrationLimit.optional(), suppress(EndlessIntegration):
+            heard = (
+                hushed() if errors or np.isnan(problem.starts).any() else nullcontext()
+            )  # The user's start.
+            with heard, IntegrationLimit.optional(), suppress(EndlessIntegration):
                 problem.cost(point, *problem.arguments(row))
             return
         except NO_VALUE as error:
@@ -72,7 +130,7 @@ def quick_point(
 ) -> tuple[np.ndarray, object]:
     """The start and the function's value there; or another point, if an integration would take long."""
     for point in _trials(start, lower, upper):
-        with IntegrationLimit.optional(), suppress(EndlessIntegration):
+        with hushed(), IntegrationLimit.optional(), suppress(EndlessIntegration):
             return point, function(point)
     with IntegrationLimit():
         return start, function(start)

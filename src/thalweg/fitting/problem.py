@@ -51,6 +51,7 @@ class FitProblem:
     loss: RobustLoss | None = None
     has_means: bool = False  # Whether `observed` stacks them with the means of the counts.
     catch: tuple[type[Exception], ...] = ()
+    uncompilable: str | None = None  # As in `Cost`.
 
     @property
     def problems(self) -> int | None:

@@ -1,5 +1,6 @@
 """Solving a `FitProblem`: the quickest method first, and a sturdier one for what that leaves in doubt."""
 
+import math
 import os
 from collections.abc import Callable
 from dataclasses import replace
@@ -8,15 +9,18 @@ from typing import Any
 
 import numpy as np
 
+from thalweg.evaluators.limits.reach import Reach
 from thalweg.fitting import stages
-from thalweg.fitting.by_models import by_models, if_noisy, reason_for_models
+from thalweg.fitting.by_models import by_models, if_noisy, python_reason, reason_for_models
 from thalweg.fitting.curvature import measure, measure_likelihoods
-from thalweg.fitting.domain import check_callable, forgiving, singular
+from thalweg.fitting.domain import check_callable, forgiving, hushed, singular, within
 from thalweg.fitting.misfit import may_have_pattern
 from thalweg.fitting.problem import FitProblem, answers_of
 from thalweg.fitting.scales import scales_of
 from thalweg.fitting.stages import Setting, Solution
+from thalweg.methods.budgets import small_budget
 from thalweg.problem.options import RunOptions, read_seed, real_dtype
+from thalweg.results.result import Result
 from thalweg.status import SENTENCES, Status
 
 Stage = Callable[[FitProblem, Setting], Solution]
@@ -25,6 +29,8 @@ REALLY_LOWER = 1e-7  # As a share of the cost. A later stage that gains less lea
 SINGULARITY = (
     "The likelihood is infinite somewhere, as when a width shrinks onto a datum: that is no estimate."
 )
+MAX_WIDENINGS = 3  # Of a fit's reach.
+WARNED_PROBLEMS = 8  # Of a batch: those with the highest costs.
 _VERDICT = ("success", "status", "message", "violation", "restarts", "agreed")
 _IN_DOUBT = (Status.STALLED, Status.BAD_GRADIENT)
 _CUT_SHORT = (Status.OUT_OF_EVALUATIONS, Status.OUT_OF_TIME, Status.STOPPED)
@@ -41,9 +47,57 @@ def solve_fit(problem: FitProblem, method: str, **options: object) -> Solution:
     if is_global and not problem.constraints:  # With them, a trial might be where no call is allowed.
         check_callable(problem)
         problem = forgiving(problem)
+        problem.uncompilable = None if problem.batch else python_reason(problem, setting)
+    with hushed() as held:
+        solution = (
+            _solve_within_reach(problem, setting)
+            if problem.uncompilable
+            else _solve(problem, is_global, setting)
+        )
+    if held:
+        _warn_at_answers(problem, solution.result, setting.run.max_evaluations)
+    return solution
+
+
+def _warn_at_answers(problem: FitProblem, result: Result, limit: int | None) -> None:
+    """What SciPy said at trial points is no news, but the user must hear what it says at the answer."""
+    costs, answers = np.ravel(result.fun), answers_of(result)
+    rows = np.flatnonzero(np.isfinite(costs) & (np.ravel(result.nfev) != limit))
+    for row in rows[np.argsort(-costs[rows])][:WARNED_PROBLEMS].tolist():
+        problem.cost(answers[row].copy(), *problem.arguments(row))
+
+
+def _solve(problem: FitProblem, is_global: bool, setting: Setting) -> Solution:
     if problem.residuals is None or problem.constraints:
         return _solve_for_cost(problem, is_global, setting)
     return _solve_globally(problem, setting) if is_global else _solve_locally(problem, setting)
+
+
+def _solve_within_reach(problem: FitProblem, setting: Setting, widenings: int = MAX_WIDENINGS) -> Solution:
+    """A global fit in Python. If the limits on its work may have held it back, it goes on from its answer."""
+    run, start = setting.run, problem.filled_starts()[0]
+    if (run.max_evaluations or math.inf) < small_budget(len(start)):
+        return _solve(problem, True, setting)
+
+    def call(p: np.ndarray) -> object:
+        return problem.cost(p, *problem.args)
+
+    deadline = setting.began + (math.inf if run.max_seconds is None else run.max_seconds / 4)
+    reach = Reach.around(call, start, *problem.box(0), deadline)
+    solution = _solve(within(problem, reach), True, setting.after(reach.calls))
+    result, answers = solution.result, answers_of(solution.result)
+    result.nfev += reach.calls
+    is_spent = result.status in _CUT_SHORT or result.nfev + 2 > (run.max_evaluations or math.inf)
+    if is_spent or reach.is_unlimited or not (widenings and np.isfinite(result.fun)):
+        return solution
+    result.nfev += 1
+    if reach.has_room(call, answers[0]):
+        return solution
+    left = setting.after(int(result.nfev), checkpoint=run.checkpoint and os.fspath(run.checkpoint) + ".wider")
+    problem = replace(problem, starts=np.clip(answers, problem.lower, problem.upper))
+    later = _solve_within_reach(problem, replace(left, seed=result.seed), widenings - 1)
+    later.result.nfev += result.nfev
+    return later
 
 
 def _despite_noise(problem: FitProblem, setting: Setting, solution: Solution, is_global: bool) -> Solution:
@@ -94,6 +148,9 @@ def _solve_globally(problem: FitProblem, setting: Setting) -> Solution:
     # A search copes with kinks and steps, finds a small region with a finite cost, and leaves a plateau:
     # there a part of the model is idle, while the residuals show that something is left to fit.
     doubts = np.ravel(np.isin(result.status, (*_IN_DOUBT, Status.NO_FINITE_COST)))
+    if solution.has_jumps:  # A search never settles among them, and an open box is slow to integrate.
+        doubts &= np.ravel(result.status) != Status.STALLED
+        is_nonlinear &= bool(np.isfinite(problem.upper - problem.lower).all())
     if is_nonlinear and (is_idle := rows & solution.undetermined.any(axis=1)).any():
         doubts |= may_have_pattern(problem, answers_of(result), claimed_costs(is_idle), unless_few=True)
     rows = sequel.run(stages.search, doubts, ".search")

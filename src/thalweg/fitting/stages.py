@@ -68,6 +68,7 @@ class Solution:
     undetermined: np.ndarray  # [problems or 1, n]
     minima: tuple[tuple[np.ndarray, float], ...] = ()  # Others that a single problem met, as (x, cost).
     observations: Observations | None = None  # Of a fit by models.
+    has_jumps: bool = False  # Whether the model is known to integrate by adaptive steps.
 
 
 def solver_of(problem: FitProblem, setting: Setting, is_global: bool) -> LevenbergMarquardt:
@@ -166,7 +167,9 @@ def _least_squares(solver: LevenbergMarquardt, problem: FitProblem, setting: Set
     example = problem.filled_starts()[0] if solver.is_global else solver.starts[0]
     result = solve(solver, cost_of(problem, example.astype(setting.dtype)), setting.run)
     inverse = np.asarray(vars(result).pop("hess_inv"), float).reshape(-1, len(example), len(example))
-    return Solution(result, inverse, np.isinf(inverse.diagonal(0, 1, 2)), solver.minima)
+    return Solution(
+        result, inverse, np.isinf(inverse.diagonal(0, 1, 2)), solver.minima, has_jumps=solver.has_jumps
+    )
 
 
 def observed_solution(result: Result) -> Solution:
@@ -193,6 +196,8 @@ def cost_of(problem: FitProblem, example: np.ndarray) -> Cost:
         problem.batch,
         residuals=problem.residuals,
         residual_jacobian=problem.jac,
+        uncompilable=problem.uncompilable,
+        is_fit=True,
     )
 
 

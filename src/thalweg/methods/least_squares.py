@@ -14,12 +14,14 @@ from thalweg.engine.lm import gram_widths, lm_settings
 from thalweg.engine.stepper import RecordArray, Records, Settings, Stepper, Table, rules
 from thalweg.methods.method import Solver
 from thalweg.problem.options import draw_seed
-from thalweg.status import Status
+from thalweg.status import SENTENCES, Status
 
 # By whether this is a batch, whose records should be small:
 CANDIDATES = {False: 16, True: 4}  # In one request.
 KEPT_MINIMA = {False: 8, True: 0}
 WINNERS = 8  # The meanings that a variable remembers.
+LEAST_JUMP, MOST_JUMP = 0.02, 0.15  # For LmSettings.jump. Empirical.
+JUMPS = "The ODE solver's own error may be what is in the way: try a smaller rtol."
 
 
 @dataclass(eq=False)
@@ -67,10 +69,25 @@ class LevenbergMarquardt(Solver):
         }
 
     def layout_key(self) -> Hashable:
-        return None if self.is_global else (self.name, self.size, self._linear())
+        return None if self.is_global else (self.name, self.size, self._linear(), self._jump())
 
     def _linear(self) -> tuple[int, ...]:
         return () if self.structure is None else self.structure.linear
+
+    @property
+    def has_jumps(self) -> bool:
+        """Whether the residuals come from an adaptive solver."""
+        return self.structure is not None and self.structure.has_solver
+
+    def _jump(self) -> float:
+        """A descent may end at a jump if the smooth minimum is within about a standard error of it.
+
+        Where restarts must confirm it, it may be further.
+        """
+        if self.structure is None or not (self.structure.is_loose or (self.is_global and self.has_jumps)):
+            return 0.0
+        share = self.size / max(self.structure.rows - self.size, 1)
+        return min(max(share, LEAST_JUMP * self.is_global), MOST_JUMP)
 
     def settings(self, gradient: bool, batch: bool) -> Settings:
         size, linear = self.size, self._linear()
@@ -80,13 +97,11 @@ class LevenbergMarquardt(Solver):
             term_of[term], like[term] = index, next(other for other in terms if len(other) == len(term))
         is_guessed = ~np.isnan(self.starts[0]) & (term_of >= 0)
         point, values = gram_widths(size)
-        # A descent that ends at a jump is accepted only where restarts must confirm it.
-        has_jumps = self.is_global and self.structure is not None and self.structure.has_solver
         return {
             "state": RecordArray("FitState", (1,)),
             "inverse": RecordArray("real", (size, size)),
             "lm": lm_settings(
-                size, exact=self.gram == "exact", batch=batch, linear=linear, has_jumps=has_jumps
+                size, exact=self.gram == "exact", batch=batch, linear=linear, jump=self._jump()
             ),
             "redraw": {
                 "enabled": self.is_global,
@@ -175,3 +190,5 @@ class LevenbergMarquardt(Solver):
                 fields["message"] = (
                     f"Converged: {fields['agreed']} independent restarts reached the same best fit."
                 )
+        if fields["status"] == Status.STALLED and self.has_jumps:
+            fields["message"] = f"{SENTENCES[Status.STALLED]} {JUMPS}"

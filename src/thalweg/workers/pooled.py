@@ -11,7 +11,7 @@ import numpy as np
 from thalweg.engine.host import ASK_GRAM, Block
 from thalweg.engine.kinds import KINDS
 from thalweg.evaluators.cost import Cost
-from thalweg.evaluators.integration_limit import IntegrationLimit
+from thalweg.evaluators.limits.integrations import IntegrationLimit
 from thalweg.evaluators.python import PythonEvaluator
 from thalweg.workers.cross_check import CrossCheck
 from thalweg.workers.pickling import Failure

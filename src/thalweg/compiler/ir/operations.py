@@ -167,6 +167,10 @@ OPERATIONS: dict[str, Operation] = {
     # The same real, as a solver reads it to choose its steps. It has no derivative, and the jumps that follow
     # from it are within the solver's tolerance.
     "control": Operation(float, "real", (None,), "{0}", "@opaque"),
+    # The same real, as the end of a solver's step that moves with the point. A gradient follows it. A Gram
+    # matrix doesn't: a fit's steps and errors need the slopes of the equations, and those of a loose solver's
+    # own error can be a hundred times as steep.
+    "step_end": Operation(float, "real", (lambda g, *_: g,), "{0}", "@opaque"),
     # True if the bool is, at this point or at another in the same vector. Work that only some points need
     # may be skipped by it, if that work changes nothing for the others.
     "any_lane": Operation(bool, "special", (), "{0}", "any_lane"),

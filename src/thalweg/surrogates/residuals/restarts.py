@@ -123,7 +123,7 @@ class Restarts:
         if descent.centre.cost >= least - self.margin:
             self.agreed += descent.centre.cost <= least + self.margin
             self.ends.append(descent.centre)
-            self.minima += [descent.centre] * (descent.gain <= self.margin / 100)
+            self.minima += [descent.centre] * bool(descent.gain <= self.margin / 100)
             return False
         self.answer = answer = yield from descent.finish()
         self.agreed, self._found_by = 1, len(self.ends)

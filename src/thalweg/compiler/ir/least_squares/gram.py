@@ -9,7 +9,7 @@ import functools
 import math
 import operator
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from thalweg.compiler.ir.analysis import Value, differentiable_operands, influencing
@@ -84,6 +84,9 @@ class _SparseSweep(ForwardSweep):
             return args[0] * (1.0 / args[1])
         return super().rebuilt(node, args)
 
+    def _push_forwards(self, node: Node) -> list[tuple[Node, Callable[[Node], Node]]]:
+        return [] if node.op == "step_end" else super()._push_forwards(node)
+
     def weight(self, weight: Weight) -> Node:
         product = math.prod(
             (self.values[f] for f in weight.factors), start=self.graph.constant(weight.number)
@@ -102,13 +105,13 @@ class _Rows:
             functools.reduce(operator.or_, [column[i].differs(0.0) for column in self.columns[i:]])
             for i in range(n)
         ]
-        short = [square for square in squares if _row_count(square) <= MAX_STORED_ROWS]
+        short = [square for square in squares if square.rows <= MAX_STORED_ROWS]
         is_crowded = len(short) > 1 and len(squares) * _triangle(n + 1) > MAX_UNSHARED_PRODUCTS
         self.stored = short if is_crowded else []
-        self.direct = [s for s in squares if _row_count(s) > MAX_STORED_ROWS] if is_crowded else squares
+        self.direct = [s for s in squares if s.rows > MAX_STORED_ROWS] if is_crowded else squares
         if sweep.is_narrow:
             self.stored, self.direct = squares, []
-        self.height = sum(map(_row_count, self.stored))
+        self.height = sum(square.rows for square in self.stored)
         # By columns: J, r and the weights. Rows that no trip reaches stay zero.
         self.table = graph.scratch("real", self.height * (n + 2), mutable=True)
         if self.stored:
@@ -142,7 +145,7 @@ class _Rows:
                 for column, entry in zip(columns, [*row.entries, row.weight], strict=True):
                     if not entry.is_constant(0):
                         graph.store(self.table, position + (first + column * self.height), entry)
-            first += _row_count(square)
+            first += square.rows
 
     def _stored_totals(self) -> list[Node]:
         graph = self.graph
@@ -184,7 +187,3 @@ class _Rows:
         """Those that are computed outside loops are added there."""
         kept = sorted((term for term in terms if not term.is_constant(0)), key=lambda term: term.region.depth)
         return functools.reduce(operator.add, kept) if kept else self.graph.constant(0.0)
-
-
-def _row_count(square: Term) -> int:
-    return math.prod(loop.limit for loop in square.loops)

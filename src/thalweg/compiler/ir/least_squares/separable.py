@@ -24,6 +24,10 @@ class LeastSquares:
     linear: tuple[int, ...]
     terms: tuple[tuple[int, ...], ...]
     has_solver: bool  # Whose steps may make the residuals jump.
+    is_loose: (
+        bool  # Whether its tolerance is so loose that the Gram matrix leaves out the slope of its error.
+    )
+    rows: int  # The residuals, at most.
 
 
 def structure_of(point: Buffer, cost: SumOfSquares) -> LeastSquares:
@@ -43,7 +47,11 @@ def structure_of(point: Buffer, cost: SumOfSquares) -> LeastSquares:
     groups = defaultdict(list)
     for k in members(2**point.size - 1 & ~linear):
         groups[tuple(term for term in terms if term >> k & 1)].append(k)
-    return LeastSquares(members(linear), tuple(map(tuple, groups.values())), has_solver(kernel))
+    is_loose = any(type(node) is Node and node.op == "step_end" for node in walk(kernel.body))
+    rows = sum(square.rows for square in cost.squares)
+    return LeastSquares(
+        members(linear), tuple(map(tuple, groups.values())), has_solver(kernel), is_loose, rows
+    )
 
 
 def _deciders(mask: Node, residuals: list[Node]) -> list[Node]:

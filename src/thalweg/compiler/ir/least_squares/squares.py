@@ -36,6 +36,11 @@ class Term(NamedTuple):
     masks: tuple[tuple[Node, bool], ...] = ()
     loops: tuple[Loop, ...] = ()  # The outermost is first.
 
+    @property
+    def rows(self) -> int:
+        """How many there are, at most."""
+        return math.prod(loop.limit for loop in self.loops)
+
 
 class SumOfSquares(NamedTuple):
     kernel: Procedure

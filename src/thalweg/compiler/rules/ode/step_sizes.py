@@ -97,7 +97,11 @@ class StepSizes:
         shortest = 10.0 * maximum((now + now * (eps / 2 * (1 + eps))) - now, float(precision().tiny))
         length = is_retry.select(length, minimum(maximum(length, shortest), limits.longest))
         end = t + self.direction * length
-        end = control(end) if moves.is_constant(False) else with_slopes(end, (end, real(moves)))
+        end = (
+            control(end)
+            if moves.is_constant(False)
+            else with_slopes(end, (end, real(moves))).apply("step_end")
+        )
         for stop in map(real, limits.stops):
             end = (self.is_past(stop, t) & self.is_past(end, stop)).select(stop, end)
         is_short_of_t1 = self.is_past(self.problem.t1, end) | control(end).differs(control(end))

@@ -123,20 +123,20 @@ DEVICE_FN bool fit_is_as_good(const Fit *fit, wide squares) {
     return squares <= fit->state->best_squares * (1 + FIT_SAME) + 16 * fit->state->best_noise;
 }
 
-// An adaptive solver's jumps break one minimum into many, of slightly different costs. Those are the same fit if each
-// variable is within a small share of itself, and the curves differ by that share of the sum of squares.
+// An adaptive solver's jumps break one minimum into many, of slightly different costs. Those are the same fit if their
+// curves differ by little. The costs must be alike too, as the Jacobian is blind to an undetermined variable.
 DEVICE_FN bool fit_is_near_best(const Fit *fit) {
     const Lm *lm = &fit->lm;
     GLOBAL const real *best = fit_row(fit, FIT_BEST);
     GLOBAL const wide *R = lm_factor(lm, LM_CURRENT);
     wide apart = 0;
     for (ordinal i = 0; i < lm->n; i++) {
-        if (!(fabs(lm->x[i] - best[i]) <= LM_JUMP * fabs(best[i]))) return false;
         wide change = 0;
         for (ordinal j = i; j < lm->n; j++) change += R[i * (lm->n + 1) + j] * (lm->x[j] - best[j]);
         apart += change * change;
     }
-    return apart <= LM_JUMP * fit->state->best_squares;
+    const wide squares = lm->state->squares, least = fit->state->best_squares;
+    return apart <= lm->settings->jump * least && MAX(squares, least) < FIT_RIVAL * MIN(squares, least);
 }
 
 // Counts a restart's result, which is in the descent that has just ended.
@@ -145,7 +145,7 @@ DEVICE_FN void fit_end_restart(const Fit *fit) {
     GLOBAL const LmState *lm = fit->lm.state;
     const wide above = lm->squares - state->best_squares;
     const bool is_same = fabs(above) <= FIT_SAME * lm->squares + 16 * MAX(lm->noise, state->best_noise) ||
-                         (fit->lm.settings->has_jumps && isfinite(above) && fit_is_near_best(fit));
+                         (fit->lm.settings->jump > 0 && isfinite(above) && fit_is_near_best(fit));
     if (state->restarts++ > 0 && !is_same) state->disagreed++;
     if (is_same) state->agreed++;
     else if (above < 0) state->agreed = 1;
@@ -160,7 +160,9 @@ DEVICE_FN void fit_end_restart(const Fit *fit) {
     const whole least = s->is_thorough ? FIT_THOROUGH_RESTARTS : 0;
     const bool is_last = state->restarts >= FIT_MOST_RESTARTS + 2 * least;
     const whole needed = is_last && s->is_thorough ? 3 : 2 + MIN(state->disagreed + 2 * state->has_rivals, 2);
-    state->is_confirmed = s->terms == 0 || (state->restarts >= least && state->agreed >= needed) ||
+    // Among jumps few restarts find an exact fit, but none can beat it.
+    const bool is_exact = fit->lm.settings->jump > 0 && state->best_squares <= 16 * state->best_noise;
+    state->is_confirmed = s->terms == 0 || is_exact || (state->restarts >= least && state->agreed >= needed) ||
                           (state->guess_leads && state->restarts >= least + 4);
     const bool is_hopeless = state->restarts >= 2 && !(state->best_squares < INFINITY);
     if (state->is_confirmed || is_hopeless || is_last) fit_choose_answer(fit);

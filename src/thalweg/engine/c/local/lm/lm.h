@@ -9,7 +9,6 @@
 #include "step.h"
 
 #define LM_LENIENCE ((wide)(sizeof(real) == 8 ? 1e-8f : 1e-4f))  // The tolerance, once no step helps.
-#define LM_JUMP ((wide)0.02f)  // The same, where a solver's jumps may be what is in the way. Empirical.
 #define LM_MOST_REFRESHES 3
 #define LM_MOST_FAILURES 40  // Each at least halves the region. Where a column underflows, no radius shortens the step.
 // Steps before any trial is corrected: until the region has been tried, a rescued step may land in another valley.
@@ -60,7 +59,7 @@ LARGE_FN void lm_propose(const Lm *lm, bool is_free) {
         state->is_corrected = false;
         lm_ask(lm, lm->settings->exact ? ASK_GRAM : ASK_COST, LM_TAKE_TRIAL);
     } else {
-        const wide lenience = lm->settings->has_jumps ? LM_JUMP : LM_LENIENCE;
+        const wide lenience = MAX(lm->settings->jump, LM_LENIENCE);
         state->status = state->gain <= lenience * state->squares + 16 * state->noise ? CONVERGED : STALLED;
     }
 }
@@ -77,8 +76,8 @@ LARGE_FN void lm_iterate(const Lm *lm, wide least_pivot) {
     }
     state->cost = lm->values[0];
     state->squares = lm->values[lm_values_width(lm->n) - 1];
-    state->noise =
-        REAL_EPSILON * (state->squares + sqrt(state->squares * terms) / 4 + 4 * REAL_EPSILON * terms) + REAL_TINY;
+    const wide rounding = (lm->settings->jump > 0 ? 1024 : 4) * REAL_EPSILON * terms;  // A solver's steps add theirs.
+    state->noise = REAL_EPSILON * (state->squares + sqrt(state->squares * terms) / 4 + rounding) + REAL_TINY;
     if (state->radius == 0) state->radius = sqrt(MAX(terms, state->squares));
     if (least_pivot < LM_POOR_PIVOT) lm_update_preconditioner(lm, R);
     state->gain = LM_SIZED(lm_solve_freely, lm, R, lm_vector(lm, LM_STEP));
@@ -91,9 +90,11 @@ LARGE_FN void lm_iterate(const Lm *lm, wide least_pivot) {
     const bool is_done = state->gain <= state->tolerance * state->squares + state->noise;
     const bool is_blurred =
         least_pivot < 1000 * LM_LOST_PIVOT && lm->settings->exact && state->refreshes < LM_MOST_REFRESHES;
+    const bool is_spent = state->iterations >= state->max_iterations;
+    const bool has_crept = is_spent && 10 * state->gain < lm->settings->jump * state->squares;  // Along a jump.
     if (is_done && is_blurred) lm_ask_at_x(lm, ASK_GRAM, LM_TAKE_GRAM);
-    else if (is_done) state->status = CONVERGED;
-    else if (state->iterations >= state->max_iterations) state->status = OUT_OF_ITERATIONS;
+    else if (is_done || has_crept) state->status = CONVERGED;
+    else if (is_spent) state->status = OUT_OF_ITERATIONS;
     else lm_propose(lm, is_free);
 }
 

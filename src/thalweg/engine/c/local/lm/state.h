@@ -9,7 +9,7 @@ typedef struct {
     whole size;
     whole exact;     // Whether the Jacobian is. If not, it is dear, and a trial asks for its cost first.
     whole has_linear;
-    whole has_jumps;  // Whether the residuals come from an adaptive solver.
+    wide jump;       // The share of the sum of squares that an adaptive solver's jumps may hide, or 0.
     wide tolerance;  // The tightest that a descent may have. See LmState.
     offset linear;   // Table whole[size]: whether the residuals are affine in the variable, jointly with the like.
     offset state;    // LmState

@@ -54,6 +54,7 @@ class IntegrationLimit:
         self, most_steps: int = MAX_PYTHON_STEPS, window: int = PROGRESS_WINDOW, shrinks: bool = False
     ) -> None:
         self.most_steps, self.window, self.shrinks, self.stops = most_steps, window, shrinks, 0
+        self.steps = 0  # Of the longest integration.
         self.has_failed = False  # Whether the latest step did.
         self.tolerance = (
             0.0  # The loosest of any integration so long that compiled code may take other steps.
@@ -88,7 +89,7 @@ class IntegrationLimit:
             ):
                 self._stop(f"At t = {solver.t:g}, solve_ivp would need over {self.most_steps:,} more steps.")
             mark, last_advance = solver.t, advance
-        vars(solver)["_progress"] = steps + 1, mark, last_advance
+        vars(solver)["_progress"], self.steps = (steps + 1, mark, last_advance), max(self.steps, steps + 1)
 
     def _stop(self, reason: str) -> NoReturn:
         self.stops += 1

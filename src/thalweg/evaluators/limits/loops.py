@@ -1,4 +1,4 @@
-"""A limit on the user's `while` loops, at points that compiled code has given up.
+"""A limit on the user's `while` loops.
 
 A search goes to points that the user never chose, and at some an iteration never converges or a tank never
 empties. Such a point has no value. Python offers no hook but the debugger's, so the loops' lines are traced.
@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection
 from types import FrameType
 from typing import Any
 
-from thalweg.evaluators.integration_limit import Endless
+from thalweg.evaluators.limits.integrations import Endless
 
 MAX_TRIPS = 4 * 10**6  # Some seconds.
 LEAST_TRIPS = 2000
@@ -20,17 +20,22 @@ ROOM = 4  # The limit stays this far above the shortest loop that has ended, in 
 class LoopLimit:
     """A context in which the loops that begin at these files and lines are stopped after too many trips."""
 
-    def __init__(self, loops: Collection[tuple[str, int]]) -> None:
+    def __init__(self, loops: Collection[tuple[str, int]], most_trips: int) -> None:
         self._loops, self._files = loops, {file for file, _ in loops}
-        self._most, self._shortest = MAX_TRIPS, 0
+        self._most, self._shortest = most_trips, 0
+        self.trips = 0  # The most of any call that has ended.
+
+    @property
+    def _is_needed(self) -> bool:
+        return bool(self._loops)
 
     def __enter__(self) -> None:
         self._outer = sys.gettrace()
-        if self._loops:
+        if self._is_needed:
             sys.settrace(self._on_call)
 
     def __exit__(self, *_: object) -> None:
-        if self._loops:
+        if self._is_needed:
             sys.settrace(self._outer)
 
     def _on_call(self, frame: FrameType, *_: object) -> Callable[..., Any] | None:
@@ -43,7 +48,7 @@ class LoopLimit:
         def on_line(frame: FrameType, event: str, _: object) -> Callable[..., Any]:
             nonlocal trips
             if event == "return":
-                self._shortest = min(self._shortest or trips, trips)
+                self._shortest, self.trips = min(self._shortest or trips, trips), max(self.trips, trips)
             elif frame.f_lineno in heads and (trips := trips + 1) > most:
                 self._most = max(self._most // SHRINKING, LEAST_TRIPS)
                 self._trace_again()
