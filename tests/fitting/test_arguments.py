@@ -208,3 +208,15 @@ def test_lmfits_parameters_keep_their_bounds():
     given.add("twice", expr="2 * k")
     with pytest.raises(ValueError, match="has an expr"):
         thalweg.least_squares(lambda p: [p["a"], p["k"]], given)
+
+
+def test_habits_from_elsewhere_are_told_what_to_write():
+    with pytest.raises(ValueError, match=r"rows of different lengths, from 2 to 3.*np\.concatenate"):
+        thalweg.fit(lambda x, a: a, [[1, 2], [1, 2, 3]], [[1, 2], [1, 2, 3]])
+    for model in (lambda x, a: a * math.exp(x), lambda x, a: a if x < 2 else 0):
+        with pytest.raises((TypeError, ValueError), match=r"np\.vectorize\(model\)"):
+            thalweg.fit(model, [1, 2, 3], [1, 2, 3])
+    fit = thalweg.fit(lambda x, a: a * x, [1, 2, 3], [1, 2, 4], method="local")
+    with pytest.raises(TypeError, match=r"fit\.x and fit\.covariance"):
+        _, _ = fit
+    assert "x" in fit and dict(fit)["fun"] == fit.fun

@@ -194,7 +194,9 @@ def test_an_equality_removes_a_parameter():
         return total * (a * np.exp(-(x**2)) + b * np.cos(x))
 
     y = mixture(X, 40, 0.3, 0.7) + noisy() - peak(X, *TRUTH)
-    whole = scipy.optimize.NonlinearConstraint(lambda p: p["a"] + p["b"], 1, 1)
+    whole = [
+        scipy.optimize.NonlinearConstraint(lambda p: p["a"] + p["b"], 1, 1)
+    ] * 2  # A repeat adds nothing.
     fit = thalweg.fit(mixture, X, y, bounds=[(1, 99), (0, 1), (0, 1)], constraints=whole, seed=0)
     tied = local(lambda x, total, a: mixture(x, total, a, 1 - a), X, y, [30, 0.5])
     assert fit.dof == 48 and fit.undetermined == ()
@@ -209,3 +211,24 @@ def test_shares_that_sum_to_one_have_multinomial_errors():
     )
     shares = counts / 100
     assert_allclose(fit.covariance, (np.diag(shares) - np.outer(shares, shares)) / 100, rtol=1e-3)
+
+
+@pytest.mark.parametrize("loss", ["soft_l1", "arctan"])
+def test_a_robust_loss_with_known_noise_has_the_errors_that_its_residuals_give(loss):
+    y, options = np.random.default_rng(0).normal(0, 3, 20_000), {"loss": loss, "sigma": 3, "f_scale": 0.7}
+    known, estimated = (
+        local(lambda x, a: a, y, y, [0], absolute_sigma=flag, **options) for flag in (True, False)
+    )
+    assert_allclose(errors(known), errors(estimated), rtol=0.1)
+    assert_allclose(np.diff(known.intervals(0.6827)["a"]) / 2, errors(known), rtol=0.06)
+
+
+def test_a_line_through_timestamps_has_the_band_of_one_through_small_numbers():
+    y = line(X, 2, 1) + noisy() / 30
+    far, near = (local(line, x, y, [2, -2 * x.mean()]).predict(x).stderr for x in (1.7e9 + 30 * X, X))
+    assert_allclose(far, near, rtol=0.005)
+
+
+def test_imaginary_zeros_are_no_points_for_a_real_model():
+    y = line(X, 2, 1) + noisy() / 30
+    assert_allclose(errors(local(line, X, np.fft.ifft(np.fft.fft(y)))), errors(local(line, X, y)))

@@ -55,3 +55,31 @@ def test_a_threshold_does_not_run_into_the_least_datum():
     fit = thalweg.maximum_likelihood(lambda p: -stats.gamma.logpdf(sample, *p), [4, 9.9, 2], seed=1)
     assert fit.success and "infinite somewhere" in fit.message
     assert_allclose(fit.x, stats.gamma.fit(sample, 4, loc=9.9, scale=2), rtol=1e-3)
+
+
+@pytest.mark.parametrize(("origin", "level"), [(1e6, 1e2), (1e2, 1e9)])
+def test_rounding_hides_no_curvature_and_makes_none(origin, level):
+    """The slope and the intercept are all but perfectly correlated, or the cost is a huge number."""
+    t = origin + np.linspace(0, 10, 300)
+    counts = np.random.default_rng(0).poisson(level * np.exp(0.05 * (t - origin))).astype(float)
+
+    def cost(p):
+        logs = np.sum(p[1:]) + p[0] * t
+        return np.exp(logs) - counts * logs
+
+    start, options = [0.05, np.log(level) - 0.05 * origin], {"method": "local", "compile": "auto"}
+    fit, spare = (thalweg.maximum_likelihood(cost, x0, **options) for x0 in (start, [*start, 0]))
+    means = np.exp(fit.x[1] + fit.x[0] * t)
+    slope_error = (means @ (t - np.average(t, weights=means)) ** 2) ** -0.5
+    assert_allclose(errors(fit), [slope_error, slope_error * np.average(t, weights=means)], rtol=0.02)
+    assert_allclose(errors(spare), [slope_error, np.inf, np.inf], rtol=0.02)
+
+
+def test_a_bound_does_not_halve_the_curvature():
+    fit = thalweg.maximum_likelihood(lambda p: (p[0] + 1) ** 2 / 8, [3], bounds=[(0, None)], method="local")
+    assert fit.x == 0 and errors(fit) == pytest.approx(2, rel=1e-4)
+
+
+def test_no_events_give_the_rule_of_three():
+    fit = thalweg.maximum_likelihood(lambda p: 10 * p[0], [3], bounds=[(0, None)], method="local")
+    assert_allclose(fit.intervals()["p[0]"], [0, 3 / 10], rtol=0.2)

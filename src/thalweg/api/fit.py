@@ -1,5 +1,6 @@
 """thalweg.fit, thalweg.least_squares and thalweg.maximum_likelihood"""
 
+import re
 from collections.abc import Callable, Sequence
 
 from numpy.typing import ArrayLike, DTypeLike
@@ -16,6 +17,11 @@ from thalweg.problem.hints import with_hints
 from thalweg.problem.options import batch_columns, choice, extra_arguments, function
 from thalweg.results.result import Result
 from thalweg.storage import StrPath
+
+# What NumPy and pandas say when an array stands where one number should.
+_NEEDS_ONE_NUMBER = re.compile(
+    "converted to Python scalars|truth value of an? |convert the series|not 'Series'|not Series"
+)
 
 
 @with_hints
@@ -80,21 +86,30 @@ def fit(
     options = Options(
         seed, max_evaluations, max_seconds, compile, device, dtype, workers, callback, progress, checkpoint
     )
-    form = of_model(
-        function("model", model),
-        x,
-        y,
-        p0,
-        bounds,
-        sigma,
-        is_absolute=absolute_sigma is not False and choice("absolute_sigma", absolute_sigma, (False, True)),
-        omit=choice("nan_policy", nan_policy, ("raise", "omit")) == "omit",
-        loss=read_loss(loss, f_scale, ("linear", "poisson")),
-        counts=loss == "poisson",
-        catch=() if catch == () else read_catch(catch),
-    )
-    before = [column.tobytes() for column in form.problem.x_columns]
-    result = run_fit(form, method, constraints, options)
+    try:
+        form = of_model(
+            function("model", model),
+            x,
+            y,
+            p0,
+            bounds,
+            sigma,
+            is_absolute=absolute_sigma is not False
+            and choice("absolute_sigma", absolute_sigma, (False, True)),
+            omit=choice("nan_policy", nan_policy, ("raise", "omit")) == "omit",
+            loss=read_loss(loss, f_scale, ("linear", "poisson")),
+            counts=loss == "poisson",
+            catch=() if catch == () else read_catch(catch),
+        )
+        before = [column.tobytes() for column in form.problem.x_columns]
+        result = run_fit(form, method, constraints, options)
+    except (TypeError, ValueError) as error:
+        if _NEEDS_ONE_NUMBER.search(str(error)):
+            error.add_note(
+                "The model gets all of x at once, and seems to be written for one number. Use NumPy's"
+                " functions in place of math's and np.where in place of if, or pass np.vectorize(model)."
+            )
+        raise
     if not result.compiled and before != [column.tobytes() for column in form.problem.x_columns]:
         raise ValueError("The model changed x in place, as `x -= a` does. Write `x = x - a` instead.")
     return result

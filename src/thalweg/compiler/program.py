@@ -205,11 +205,17 @@ class Program:
                 self._differentiable = self.outputs > 0 and self._has_true_gradient()
         return self._differentiable
 
+    @property
+    def has_steps(self) -> bool:
+        """Whether the value may jump: the point reaches it through a comparison, rounding or an index."""
+        with self._compiled.lock:
+            return self._compiled.steps is not Steps.NONE
+
     def _has_true_gradient(self) -> bool:
         compiled = self._compiled
         if isinstance(compiled.gradient, CompileError) or compiled.steps is Steps.FINE:
             return False
-        if compiled.steps is Steps.COARSE:
+        if compiled.steps in (Steps.NONE, Steps.COARSE):
             return True
         key, probed = self._example.tobytes(), compiled.probed
         if key not in probed:

@@ -34,8 +34,8 @@ def refit(
     args: tuple[object, ...],
     box: tuple[np.ndarray, np.ndarray, np.ndarray],
     options: tuple[bool | str, str, bool | str],
-) -> tuple[Result, np.ndarray] | None:
-    """What `LevenbergMarquardt` would give, as a result and the inverse of J'J, [1, size, size]; or None.
+) -> tuple[Result, np.ndarray, bool] | None:
+    """What `LevenbergMarquardt` would give: a result, the inverse of J'J, and `Program.has_steps`; or None.
 
     `box` is the start and the ends, each [1, size] in float64. `options` are compile, device and progress.
     NumPy's errors must be ignored meanwhile.
@@ -53,7 +53,7 @@ def _descend(
     box: tuple[np.ndarray, ...],
     repeat: Repeat,
     program: Program,
-) -> tuple[Result, np.ndarray] | None:
+) -> tuple[Result, np.ndarray, bool] | None:
     def start(records: Records) -> None:
         rows = records.array("lm.box")
         rows[:, 0], rows[:, 1], rows[:, 2] = box
@@ -74,7 +74,7 @@ def _descend(
     status, counts = Status.CONVERGED, (header.evaluations, header.iterations)
     result = Result(x, fun, True, status, SENTENCES[status], *counts, compiled=True, plan=repeat.plan)
     result.history = history
-    return result, inverse
+    return result, inverse, program.has_steps
 
 
 class BareDescent(NamedTuple):

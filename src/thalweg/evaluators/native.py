@@ -4,6 +4,8 @@ import ctypes
 from collections.abc import Iterable
 from typing import NamedTuple
 
+import numpy as np
+
 from thalweg.compiler.program import Native, Program
 from thalweg.engine.host import (
     ASK_CONSTRAINTS,
@@ -116,6 +118,11 @@ class NativeCode:
             return None
         program, gradient = self.programs.serving(ASK_GRADIENT if KINDS[kind].is_cost else ASK_JACOBIAN)
         return (program, gradient) if program and is_cheap(program) else None
+
+    def costs(self, problem: int, points: np.ndarray) -> tuple[np.ndarray, list[int]]:
+        """Those of points [count, inputs] that no stepper proposed, and the rows that need Python."""
+        block = Block(ASK_COST, problem, points, np.empty(len(points), points.dtype), None)
+        return block.values, block.unvalued() if self.evaluate(block, False) else []
 
     def evaluate(self, block: Block, single: bool) -> bool:
         """Fill in the answers to a block. Returns whether any of its points needs Python."""

@@ -6,7 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from thalweg.evaluators.cost import Cost
+from thalweg.evaluators.region import FeasibleRegion
 from thalweg.fitting.problem import FitProblem, VectorFunction
+from thalweg.methods.feasible_sqp import constrain
 
 
 def flat_constraints(constraints: Any, problem: FitProblem) -> tuple[object, ...]:
@@ -46,6 +49,22 @@ def by_name(function: Callable[..., Any], names: tuple[str, ...]) -> Callable[..
         return function(dict(zip(names, p, strict=True)), *data)
 
     return of_array
+
+
+def feasibility(problem: FitProblem, x: np.ndarray) -> Callable[[np.ndarray], bool] | None:
+    """The test of whether a point within the bounds meets the constraints, if any. `x` is an answer."""
+    if not problem.constraints:
+        return None
+    cost, ends = Cost(problem.cost, x), (problem.lower.min(axis=0), problem.upper.max(axis=0))
+    region = FeasibleRegion(cost, ends, constrain(cost, problem.constraints, ends))
+
+    def is_feasible(point: np.ndarray) -> bool:
+        try:
+            return region.is_feasible(point)
+        except (ArithmeticError, ValueError):
+            return False
+
+    return is_feasible
 
 
 def equalities(constraints: tuple[Any, ...], point: np.ndarray) -> VectorFunction | None:

@@ -69,6 +69,7 @@ def _linearised(form: Formulation, answers: np.ndarray, dof: int | np.ndarray | 
     values = expected_counts(form.model, form.gaps) if form.model and loss is None else deviations
     if (seen := form.observations) is not None:
         values = lambda p, *_: seen.values + (p - answers[0]) @ seen.slopes  # noqa: E731
+    normal = _normal_moments(loss)[0] if loss and is_absolute else 1.0
     assert values is not None and form.points is not None and dof is not None
 
     def residuals(
@@ -78,7 +79,11 @@ def _linearised(form: Formulation, answers: np.ndarray, dof: int | np.ndarray | 
         if loss is None:  # Fisher's information, in which a count's variance is its mean.
             weights = 1 / np.maximum(there, least)
         else:
-            weights = loss.weights(there) * (1 if is_absolute else _efficiency(loss, there, points, dof))
+            efficiency = _efficiency(loss, there, points, dof)
+            if is_absolute:  # The noise is at least what sigma says, and outliers add to it.
+                seen = efficiency * dof / np.maximum(np.sum(loss.residuals(there) ** 2), TINY)
+                efficiency = np.where((seen > 0) & (seen < normal), seen, normal)
+            weights = loss.weights(there) * efficiency
         return (flat(values(p, *data)) - there) * np.sqrt(weights)
 
     def of_row(p: np.ndarray, *data: object) -> np.ndarray:
@@ -102,7 +107,7 @@ def _linearised(form: Formulation, answers: np.ndarray, dof: int | np.ndarray | 
     )
 
 
-def _efficiency(loss: RobustLoss, r: np.ndarray, points: int, dof: int) -> float:
+def _efficiency(loss: RobustLoss, r: np.ndarray, points: int, dof: int) -> np.ndarray:
     """The factor on the weights w for which (J'WJ)^-1 fun / dof is the sandwich estimate.
 
     That is E[psi^2] / E[psi']^2 (J'J)^-1 (Huber 1981, section 7.6). We put J'WJ / E[w] for J'J, so that
@@ -112,6 +117,14 @@ def _efficiency(loss: RobustLoss, r: np.ndarray, points: int, dof: int) -> float
     spread, fun = np.sum(loss.psi(r) ** 2), np.sum(loss.residuals(r) ** 2)
     ratio = np.where(spread > 0, fun, 1.0) / np.where(spread > 0, spread, 1.0)
     return _mean_slope(loss, r, points, dof) ** 2 * ratio / mean_weight
+
+
+def _normal_moments(loss: RobustLoss) -> tuple[float, float]:
+    """`_efficiency` and `robust_unit` for standard normal noise, of which E[psi'] = E[r psi]."""
+    r = np.geomspace(1e-4 * min(loss.f_scale, 1), 8, 400)
+    shares, psi = r * np.exp(-(r**2) / 2), loss.psi(r)
+    weight, slope, spread = np.array([loss.weights(r), r * psi, psi**2]) @ shares / shares.sum()
+    return float(slope**2 / spread / weight), float(spread / slope)
 
 
 def _mean_slope(loss: RobustLoss, r: np.ndarray, points: int, dof: int) -> float:
@@ -126,6 +139,10 @@ def _mean_slope(loss: RobustLoss, r: np.ndarray, points: int, dof: int) -> float
     return np.maximum(np.sum(slopes) - (len(r) - dof) * loss.weights(window), 0) / np.maximum(dof, 1)
 
 
-def robust_unit(loss: RobustLoss, r: np.ndarray, points: int, dof: int) -> float:
+def robust_unit(form: Formulation, row: int, x: np.ndarray, points: int, dof: int) -> float:
     """The cost's rise at one standard error, E[psi^2] / E[psi'] (Schrader and Hettmansperger 1980)."""
-    return np.sum(loss.psi(r) ** 2) / dof / _mean_slope(loss, r, points, dof)
+    assert form.loss is not None
+    r = np.nan_to_num(flat(form.residuals_at(row, x)))
+    with np.errstate(all="ignore"):
+        seen = np.sum(form.loss.psi(r) ** 2) / dof / _mean_slope(form.loss, r, points, dof)
+    return max(_normal_moments(form.loss)[1], seen if seen < np.inf else 0) if form.is_absolute else seen

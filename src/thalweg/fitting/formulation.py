@@ -37,6 +37,7 @@ from thalweg.problem.arguments import Function
 
 _FLOAT64 = np.dtype(float)
 CHECKED_PROBLEMS = 8
+ROUNDING = 1e-13  # Of an imaginary part, as an inverse FFT leaves.
 SAME_COST = 5e-3  # Compiled code may differ from Python by this much in float32.
 
 
@@ -54,6 +55,7 @@ class Formulation:
     model: Function | None = None
     gaps: VectorFunction | None = None  # Of (sigma, y): the points that are left out.
     observations: Observations | None = None  # Once a fit by models has run.
+    terms: VectorFunction | None = None  # Of a likelihood: what its cost is the sum of.
 
     def residuals_at(self, row: int, p: np.ndarray | None) -> np.ndarray:
         """The deviations of one problem, with NaN in its gaps. With no point, only their shape counts."""
@@ -109,11 +111,14 @@ def of_model(
     columns, shape, missing = tuple(columns_of(x).values()), y.shape, None
     is_whole, seen = all(map(is_finite, columns)), model
     # Otherwise the shape is checked at the first evaluation, which spares a small fit one call.
-    if not (is_whole and (catch or (y.ndim == 1 and columns and columns[0].shape == shape))):
+    may_be_real = y.dtype.kind == "c" and not (abs(y.imag) > ROUNDING * np.nanmax(abs(y))).any()
+    if may_be_real or not (is_whole and (catch or (y.ndim == 1 and columns and columns[0].shape == shape))):
         first = read_parameters(signature, "p0", p0, bounds, None, len(y) if y.ndim > 1 else 0)
         start = filled(first.starts, first.lower, first.upper)[0]
         with np.errstate(all="ignore"):
             point, curve = quick_point(lambda p: model(x, *p), start, first.lower[0], first.upper[0])
+            if may_be_real and np.asarray(curve).dtype.kind != "c":
+                y = y.real  # Its zeros would pass for as many exact points.
             shape = _model_shape(curve, y, columns)
             seen = _remembering(model, point, curve) if is_whole else model
             if not is_whole:
@@ -350,4 +355,4 @@ def of_likelihood(
         return np.sum(terms(p, *data))
 
     problem = FitProblem(*parameters, cost, None, args, batch, reader=function)
-    return Formulation(problem, shape, "likelihood", True)
+    return Formulation(problem, shape, "likelihood", True, terms=terms)

@@ -1,15 +1,22 @@
 """From a formulation, through the solver, to a `Fit`."""
 
+import math
 from contextlib import suppress
+from dataclasses import replace
 from operator import attrgetter
+from time import monotonic
 
 import numpy as np
 
 from thalweg.driver.refit import refit
-from thalweg.fitting.constraints import equalities, flat_constraints
+from thalweg.fitting.constraints import equalities, feasibility, flat_constraints
 from thalweg.fitting.covariance import Options, remeasure
+from thalweg.fitting.curvature import independent
+from thalweg.fitting.domain import forgiving
 from thalweg.fitting.formulation import Formulation
 from thalweg.fitting.inputs.data import is_finite
+from thalweg.fitting.nonsmooth.neighbourhood import Limits
+from thalweg.fitting.nonsmooth.review import Review
 from thalweg.fitting.problem import FitProblem, answers_of, flat
 from thalweg.fitting.result import Alternative, Fit, Statistics
 from thalweg.fitting.solving import solve_fit
@@ -22,7 +29,9 @@ from thalweg.status import SENTENCES, Status
 # no support" (Burnham and Anderson 2002, section 2.6).
 ALTERNATIVE_RISE = 10
 SAME_CURVE = 1e-4  # The chi-squared between two curves that count as one.
+MOST_MOVES = 3  # To better fits beyond jumps.
 _UNSET = attrgetter("seed", "max_evaluations", "max_seconds", "dtype", "workers", "callback", "checkpoint")
+_LIMITS = attrgetter("max_evaluations", "max_seconds")
 _PLACED = attrgetter("compile", "device", "progress")
 _MAPS = ("x", "fun", "success", "status", "message", "nfev", "nit", "jac", "restarts", "agreed", "violation")
 
@@ -32,20 +41,42 @@ def run_fit(form: Formulation, method: str, constraints: object, options: Option
     problem, method = form.problem, choice("method", method, ("auto", "local"))
     if type(constraints) is not tuple or constraints:
         problem.constraints = flat_constraints(constraints, problem)
-    if method == "local" and (solution := _repeated(problem, options)):
-        return fit_of(form, solution, options)
+    began = monotonic()
+    if method == "local" and (repeated := _repeated(problem, options)):
+        return fit_of(form, repeated[0], options, began if repeated[1] else None)
     posed = problem.holding(form.points == 0) if isinstance(form.points, np.ndarray) else problem
+    solution = None
     try:
         solution = solve_fit(posed, method, **options._asdict())
+        fit = fit_of(form, solution, options, began)
+        for _ in range(MOST_MOVES * (method == "auto")):
+            if fit._review and fit._review.better:
+                solution = _moved(fit, fit._review.better[0], solution, problem, options)
+                fit = fit_of(form, solution, options, began)
     except BaseException as error:
         with suppress(Exception):  # Nothing may replace the user's exception.
-            error.result = fit_of(form, _unfinished(error.result, problem), options)  # type: ignore[attr-defined]
+            so_far = error.result if solution is None else solution.result  # type: ignore[attr-defined]
+            error.result = fit_of(form, _unfinished(so_far, problem), options)  # type: ignore[attr-defined]
         raise
-    return fit_of(form, solution, options)
+    return fit
 
 
-def _repeated(problem: FitProblem, options: Options) -> Solution | None:
-    """In a loop of plain fits, the short way to one that converges with every parameter determined."""
+def _moved(
+    fit: Fit, start: np.ndarray, solution: Solution, problem: FitProblem, options: Options
+) -> Solution:
+    """Take the solution down from a better point, which the draws for its errors found beyond a jump."""
+    left = options.max_evaluations and max(options.max_evaluations - fit.nfev, 1)  # type: ignore[operator]
+    later = solve_fit(
+        replace(forgiving(problem), starts=start[None]), "local", max_evaluations=left, **options.placement()
+    )
+    result = solution.result
+    result.x, result.fun, result.nfev = later.result.x, later.result.fun, fit.nfev + later.result.nfev
+    result.message = SENTENCES[Status(int(result.status))]
+    return replace(later, result=result, minima=solution.minima)
+
+
+def _repeated(problem: FitProblem, options: Options) -> tuple[Solution, bool] | None:
+    """In a loop of plain fits, the short way to one that is well determined; and whether it may jump."""
     if problem.batch or problem.constraints or problem.jac or problem.catch or problem.residuals is None:
         return None
     placed = _PLACED(options)
@@ -53,7 +84,9 @@ def _repeated(problem: FitProblem, options: Options) -> Solution | None:
         return None
     box = problem.filled_starts(), problem.lower, problem.upper
     found = refit(problem.cost, problem.residuals, problem.args, box, placed)
-    return Solution(*found, np.zeros(box[0].shape, bool)) if found and is_finite(found[1]) else None
+    if not (found and is_finite(found[1])):
+        return None
+    return Solution(found[0], found[1], np.zeros(box[0].shape, bool)), found[2]
 
 
 def _unfinished(result: Result, problem: FitProblem) -> Solution:
@@ -65,7 +98,8 @@ def _unfinished(result: Result, problem: FitProblem) -> Solution:
     return Solution(result, np.full((count, size, size), np.nan), np.zeros((count, size), bool))
 
 
-def fit_of(form: Formulation, solution: Solution, options: Options) -> Fit:
+def fit_of(form: Formulation, solution: Solution, options: Options, began: float | None = None) -> Fit:
+    """Given the time at which the fit `began`, its errors are checked against the cost."""
     problem, seen = form.problem, solution.observations
     form.observations, is_measured = seen, seen is not None and seen.slopes is not None
     result, free = solution.result, problem.lower < problem.upper
@@ -73,11 +107,12 @@ def fit_of(form: Formulation, solution: Solution, options: Options) -> Fit:
     if form.deviations is not None and (form.points is None or (seen and seen.deviations)):
         _count_residuals(form, fit)
 
-    held = None
+    held = is_feasible = None
     if problem.constraints and np.any(result.success):
-        point = answers_of(fit)[np.argmax(result.success)]
-        if held := equalities(problem.constraints, point):
-            varied = varied - len(held(point))
+        point = answers_of(fit)[row := int(np.argmax(result.success))]
+        every, is_feasible = equalities(problem.constraints, point), feasibility(problem, point)
+        if every and (kept := independent(every, point, *problem.box(row))):
+            held, varied = (lambda p: every(p)[kept]), varied - len(kept)
     dof = None if form.points is None else form.points - varied
     if (held or form.kind in ("poisson", "robust")) and (is_measured or np.any(result.success)):
         remeasure(form, solution, dof, held, options.placement())
@@ -97,10 +132,20 @@ def fit_of(form: Formulation, solution: Solution, options: Options) -> Fit:
         varied,
         is_measured,
     )
+    review = None
+    if began is not None and not (seen and (problem.catch or _LIMITS(options) != (None, None))):
+        calls, seconds = (math.inf if limit is None else limit for limit in _LIMITS(options))
+        review = Review(form, solution, dof, Limits(is_feasible, held, calls, began + seconds))
+        fit._review = review if review.is_needed() else None
     if form.shape:
         _finish_batch(fit, form, solution)
-    else:
-        _finish_single(fit, form, solution, dof)
+        return fit
+    notes = fit._review.amend() if fit._review else None
+    _finish_single(fit, form, solution, dof)
+    if notes:
+        fit.message = f"{fit.message} {notes[0]}"
+    if review:
+        fit.nfev += review.calls
     return fit
 
 
@@ -144,6 +189,8 @@ def _finish_batch(fit: Fit, form: Formulation, solution: Solution) -> None:
     for name in (*_MAPS, "undetermined"):
         if isinstance(values := fields.get(name), np.ndarray):
             fields[name] = values.reshape(form.shape + values.shape[1:])
+    if fit._review:
+        del fit.undetermined  # It waits for the review.
 
 
 def _alternatives(fit: Fit, form: Formulation, solution: Solution) -> tuple[Alternative, ...]:

@@ -2,18 +2,20 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from thalweg.fitting.covariance import Options, robust_unit
-from thalweg.fitting.curvature import natural_steps, slope
+from thalweg.fitting.curvature import root_of_inverse
 from thalweg.fitting.domain import forgiving
 from thalweg.fitting.formulation import Formulation
 from thalweg.fitting.inputs.data import CHUNK, read_x
-from thalweg.fitting.problem import answers_of, flat
+from thalweg.fitting.nonsmooth.review import Review
+from thalweg.fitting.output.propagation import propagate
+from thalweg.fitting.problem import answers_of
 from thalweg.fitting.profile import profile_end
 from thalweg.problem.options import function as checked_function
 from thalweg.problem.options import real_number
@@ -74,14 +76,22 @@ class Fit(Result):
     _plain_scale: float | None = None  # `_scale` for a single problem, if every error is finite.
     _form: Formulation | None = None  # It holds user code, so it isn't saved.
     _options: Options | None = None  # For further solves.
+    _review: Review | None = None  # If the cost isn't smooth. A batch's waits until its errors are wanted.
 
     def __init__(self, fields: dict[str, object]) -> None:
         vars(self).update(fields)
         vars(self).pop("on_bound", None)
 
+    def __iter__(self) -> NoReturn:
+        raise TypeError(
+            "A Fit is not a pair (popt, pcov): those are fit.x and fit.covariance, and by name fit.params and"
+            " fit.stderr. thalweg.compat.scipy.curve_fit returns the pair. fit.keys() lists the fields."
+        )
+
     def __getstate__(self) -> dict[str, Any]:
         self._keep_residuals()
-        return {**super().__getstate__(), "_form": None, "_options": None}
+        self.undetermined  # noqa: B018
+        return {**super().__getstate__(), "_form": None, "_options": None, "_review": None}
 
     @cached_property
     def params(self) -> dict[str, Value]:
@@ -134,6 +144,16 @@ class Fit(Result):
         return table.reshape(form.shape + first.shape)
 
     @cached_property
+    def undetermined(self) -> tuple[str | int, ...] | np.ndarray:  # type: ignore[override]
+        """The names of the parameters that the data don't pin down, or in a batch a mask."""
+        if self._review:  # Any other fit has had this since it was made.
+            self._formulation("stderr")
+            self.message = messages = np.array(self.message, object)
+            for row, note in self._review.amend().items():
+                messages.flat[row] += f" {note}"
+        return self._statistics.undetermined.reshape(self.x.shape)
+
+    @cached_property
     def on_bound(self) -> np.ndarray:  # type: ignore[override]
         """For each parameter that isn't fixed, whether it ended on a bound."""
         x, lower, upper = self._answers, self._statistics.lower, self._statistics.upper
@@ -168,25 +188,31 @@ class Fit(Result):
         """Profile-likelihood intervals, as (low, high) by name. They needn't be symmetric.
 
         Each end takes a few local fits. One that the data don't limit is the parameter's bound, or infinite.
+        Where the errors come from sampling the likelihood, these are the shortest with that share of it.
         """
-        from scipy.special import ndtri, stdtrit
+        from scipy.special import ndtri
 
         if not 0 < real_number("level", level) < 1:
             raise ValueError(f"level must be between 0 and 1, as 0.95 is, not {level!r}.")
         form, answers = self._formulation("intervals"), self._answers
-        tail = (1 + level) / 2
-        quantile = np.ravel(ndtri(tail) if form.is_absolute else stdtrit(np.maximum(self._dofs, 1), tail))
+        quantile = self._quantile(level)
         fun, rise = np.ravel(self.fun).astype(float), quantile**2 * self._unit_rise
         steps = quantile[:, None] * self._errors.reshape(answers.shape)
         assert self._options is not None
-        problem, options, ends = replace(forgiving(form.problem), catch=()), self._options.placement(), {}
-        for i, name in enumerate(self.names):
-            low, high = (
-                self._as_map(profile_end(problem, answers, fun, rise, i, steps[:, i], side, options))
-                for side in (-1, 1)
+        problem, options = replace(forgiving(form.problem), catch=()), self._options.placement()
+        sampled = list(self._review.sampled) if self._review else []
+        steps[sampled], ends = np.nan, np.empty((*answers.shape, 2))
+        for i, side in np.ndindex(len(self.names), 2):
+            ends[:, i, side] = profile_end(problem, answers, fun, rise, i, steps[:, i], 2 * side - 1, options)
+        for row in sampled:
+            assert self._review is not None
+            ends[row] = self._review.intervals(
+                row, level, quantile[row % len(quantile)] / ndtri((1 + level) / 2)
             )
-            ends[name] = (low, high)
-        return ends
+        return {
+            name: (self._as_map(ends[:, i, 0]), self._as_map(ends[:, i, 1]))
+            for i, name in enumerate(self.names)
+        }
 
     def derived(self, function: Callable[[dict[str, Any]], ArrayLike]) -> Estimate:
         """The value and standard error of `function(params)`, to first order. In a batch it gets the maps.
@@ -206,7 +232,7 @@ class Fit(Result):
             np.broadcast_to(ends, self._answers.shape).reshape(point.shape)
             for ends in (self._statistics.lower, self._statistics.upper)
         )
-        value, stderr = _propagate(of_array, point, self.covariance, lower, upper)
+        value, stderr = propagate(of_array, point, self.covariance, (lower, upper), self._roots)
         return Estimate(value, stderr) if value.ndim else Estimate(value.item(), stderr.item())
 
     def predict(self, x: object) -> Estimate:
@@ -236,8 +262,10 @@ class Fit(Result):
         errors = np.full(values.shape, np.nan)
         least_steps = form.observations.steps if form.observations else None  # Shorter ones see only noise.
         for rows in np.array_split(good, min(len(good), 1 + values.size * size // CHUNK)):
-            box = (ends[rows % len(ends)] for ends in (form.problem.lower, form.problem.upper))
-            pair = _propagate(curves, points[rows], covariances[rows], *box, least_steps=least_steps)
+            box = tuple(ends[rows % len(ends)] for ends in (form.problem.lower, form.problem.upper))
+            pair = propagate(
+                curves, points[rows], covariances[rows], box, partial(self._roots, rows), least_steps
+            )
             values[rows], errors[rows] = (np.moveaxis(table, -1, 0) for table in pair)
         return Estimate(*(table.reshape(form.shape + shape)[()] for table in (values, errors)))
 
@@ -297,13 +325,12 @@ class Fit(Result):
     def _unit_rise(self) -> np.ndarray:
         """[problems]: how far the cost rises at one standard error."""
         form = self._form
-        if form is None or form.loss is None or form.is_absolute:
+        if form is None or form.loss is None:
             return self._scale / (2 if self._statistics.kind == "likelihood" else 1)
         answers, dof = self._answers, self._dofs
         rise, points = np.full(len(answers), np.inf), dof + self._statistics.varied
-        for row in np.flatnonzero(np.ravel(self._has_errors) & (dof > 0)).tolist():
-            r = np.nan_to_num(flat(form.residuals_at(row, answers[row])))
-            rise[row] = robust_unit(form.loss, r, points[row], dof[row])
+        for row in np.flatnonzero(np.ravel(self._has_errors) & ((dof > 0) | form.is_absolute)).tolist():
+            rise[row] = robust_unit(form, row, answers[row], points[row], dof[row])
         return rise
 
     @cached_property
@@ -311,6 +338,7 @@ class Fit(Result):
         statistics = self._statistics
         if self._plain_scale is not None:
             return np.sqrt(statistics.inverse_gram[0].diagonal() * self._plain_scale)
+        self.undetermined  # noqa: B018
         with np.errstate(all="ignore"):
             errors = statistics.inverse_gram.diagonal(axis1=1, axis2=2) * self._scale[:, None]
             np.sqrt(errors, out=errors)
@@ -322,6 +350,37 @@ class Fit(Result):
         else:
             errors[statistics.undetermined & np.reshape(self.success, (-1, 1))] = np.inf
         return errors.reshape(self.x.shape)
+
+    def _quantile(self, level: float) -> np.ndarray:
+        """[problems or 1]: the standard errors to each side. Student's, if the noise was estimated."""
+        from scipy.special import ndtri, stdtrit
+
+        tail = (1 + level) / 2
+        return np.ravel(
+            ndtri(tail) if self._statistics.is_absolute else stdtrit(np.maximum(self._dofs, 1), tail)
+        )
+
+    def _roots(self, rows: np.ndarray | None = None) -> np.ndarray | None:
+        """[problems, n, n]: square roots of plain covariances, measured anew. NaN where that fails."""
+        form, answers = self._form, self._answers
+        if (
+            form is None
+            or form.kind != "squares"
+            or form.problem.constraints
+            or form.observations
+            or self._review
+        ):
+            return None
+        if not form.still_gives(answers, np.ravel(self.fun)):
+            return None
+        errors, scale, roots = self._errors.reshape(answers.shape), self._scale, []
+        for row in range(len(answers)) if rows is None else rows.tolist():
+            root = np.full((len(self.names),) * 2, np.nan)
+            if np.isfinite(errors[row]).all():
+                root, undetermined = root_of_inverse(form.problem, row, answers[row], errors[row])
+                root *= np.nan if undetermined.any() else scale[row] ** 0.5
+            roots.append(root)
+        return np.array(roots)
 
     def _by_name(self, values: np.ndarray) -> dict[str, Value]:
         entries = values.tolist() if values.ndim == 1 else np.moveaxis(values, -1, 0)
@@ -361,26 +420,3 @@ class Fit(Result):
             return
         if form.still_gives(self._answers, np.ravel(self.fun)):
             self.residuals  # noqa: B018
-
-
-def _propagate(
-    function: Callable[[np.ndarray], np.ndarray],
-    x: np.ndarray,
-    covariance: np.ndarray,
-    lower: np.ndarray,
-    upper: np.ndarray,
-    *,
-    least_steps: np.ndarray | None = None,
-) -> tuple[np.ndarray, np.ndarray]:
-    """The delta method, for x[..., n]. The error is infinite where an undetermined parameter has a say."""
-    errors = np.sqrt(covariance.diagonal(axis1=-2, axis2=-1))
-    value, steps = (
-        function(x),
-        np.maximum(natural_steps(x, errors), 0 if least_steps is None else least_steps),
-    )
-    with np.errstate(all="ignore"):
-        slopes = np.stack([slope(function, x, i, steps, lower, upper) for i in range(x.shape[-1])], axis=-1)
-        known = np.where(np.isfinite(covariance), covariance, 0)
-        variance = np.einsum("...i,...ij,...j->...", slopes.conj(), known, slopes).real
-        variance += np.where((slopes != 0) & ~np.isfinite(errors), errors, 0).sum(axis=-1)
-    return value, np.sqrt(np.maximum(variance, 0))

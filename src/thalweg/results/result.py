@@ -134,18 +134,21 @@ class Result:
 
     def __getitem__(self, name: str) -> Any:
         if not (isinstance(name, str) and name[:1].isalpha() and hasattr(self, name)):
-            raise KeyError(f"A result has no field {name!r}. It has {', '.join(self)}.")
+            raise KeyError(f"A result has no field {name!r}. It has {', '.join(self.keys())}.")
         return getattr(self, name)
 
     def __iter__(self) -> Iterator[str]:
-        """The names of the fields that apply."""
-        return (one.name for one in fields(self) if one.name[0] != "_" and self[one.name] is not None)
+        return iter(self.keys())
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.keys()
 
     def keys(self) -> list[str]:
-        return list(self)
+        """The names of the fields that apply."""
+        return [one.name for one in fields(self) if one.name[0] != "_" and self[one.name] is not None]
 
     def items(self) -> list[tuple[str, Any]]:
-        return [(name, self[name]) for name in self]
+        return [(name, self[name]) for name in self.keys()]
 
     def get(self, name: str, default: object = None) -> Any:
         return default if (value := getattr(self, name, None)) is None else value

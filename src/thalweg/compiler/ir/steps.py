@@ -23,7 +23,8 @@ FINE_SCALE = 1e6  # What is rounded to whole numbers after this much magnifying 
 
 
 class Steps(Enum):
-    COARSE = auto()  # Or none at all.
+    NONE = auto()
+    COARSE = auto()
     UNKNOWN = auto()  # There may be many, and only values can tell whether they add up to a slope.
     FINE = auto()
 
@@ -33,7 +34,7 @@ def steps_of(kernel: Procedure, point: Buffer, output: Buffer) -> Steps:
     useful = influencing(kernel, [output], differentiable_operands)
     counts = _step_counts(kernel.body, 1.0, varied, useful)
     if len(counts) <= FEW_CHOICES and sum(counts) <= FEW_STEPS:
-        return Steps.COARSE
+        return Steps.COARSE if counts else Steps.NONE
     stepped = varied & useful
     if any(isinstance(node, Node) and _rounds_finely(node) for node in stepped):
         return Steps.FINE

@@ -2,7 +2,7 @@
 
 import math
 import reprlib
-from collections.abc import Callable
+from collections.abc import Callable, Sized
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -118,10 +118,23 @@ def read_numbers(label: str, values: Any) -> np.ndarray:
         if array.dtype.kind not in "iufc" or values is None:
             raise TypeError
     except (TypeError, ValueError):
+        if len(lengths := _row_lengths(values)) > 1:
+            raise ValueError(
+                f"{label} has rows of different lengths, from {min(lengths)} to {max(lengths)}. For data"
+                " sets that share parameters, join them with np.concatenate, here and in the model. For"
+                ' separate fits, pad them with NaN and use nan_policy="omit".'
+            ) from None
         raise ValueError(f"{label} must be an array of numbers, not {reprlib.repr(values)}.") from None
     if array.size == 0:
         raise ValueError(f"{label} is empty: it has the shape {array.shape}.")
     return np.asarray(np.ma.filled(array, np.nan) if np.ma.is_masked(array) else array)
+
+
+def _row_lengths(values: object) -> set[int]:
+    rows = values if isinstance(values, list | tuple | np.ndarray) and np.iterable(values) else ()
+    return {
+        len(row) for row in rows if isinstance(row, Sized) and np.iterable(row) and not isinstance(row, str)
+    }
 
 
 def read_data(

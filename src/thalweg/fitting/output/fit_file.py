@@ -19,6 +19,7 @@ _KINDS = ("squares", "robust", "poisson", "likelihood")
 def fit_document(fit: "Fit") -> dict[str, Any]:
     """`params` and `stderr` are there for other programs, and aren't read back."""
     fit._keep_residuals()
+    fit.undetermined  # noqa: B018
     statistics, residuals = fit._statistics, vars(fit).get("residuals")
     axes = len(statistics.shape)
     fields = {

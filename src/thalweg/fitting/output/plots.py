@@ -16,7 +16,6 @@ if TYPE_CHECKING:
 
     from thalweg.fitting.result import Fit
 
-BAND = 1.96  # Standard errors on each side, for 95%.
 CURVE_POINTS = 600
 MAX_MAPS = 8
 MOST_ERROR_BARS = 300
@@ -68,6 +67,7 @@ def _draw_curve(figure: "Figure", fit: "Fit", x: object, sigma: np.ndarray | Non
             pass
     order, is_complex = np.argsort(grid), np.iscomplexobj(y)
     value, stderr = (np.broadcast_to(np.ravel(values), grid.shape)[order] for values in curve)
+    reach = fit._quantile(0.95) * stderr
     bars = np.ravel(sigma) if np.shape(sigma) == y.shape and y.size <= MOST_ERROR_BARS else None  # type: ignore[arg-type]
     shown = np.where(np.isnan(residuals), np.nan, y.ravel())
     for i, part in enumerate((np.real, np.imag) if is_complex else (np.real,)):
@@ -78,7 +78,7 @@ def _draw_curve(figure: "Figure", fit: "Fit", x: object, sigma: np.ndarray | Non
         )
         top.errorbar(along, part(shown), bars, fmt=".", color=dots, alpha=0.7, linewidth=0.7, label=label)
         top.plot(grid[order], part(value), color=line, zorder=3, label=None if is_complex else "fit")
-        band = (part(value) - BAND * stderr, part(value) + BAND * stderr)
+        band = (part(value) - reach, part(value) + reach)
         top.fill_between(
             grid[order], *band, color=line, alpha=0.25, linewidth=0, label=None if i else "95% band"
         )
