@@ -12,7 +12,7 @@ import numpy as np
 import scipy.optimize
 
 import thalweg.compat.scipy
-from benchmarks.common import best_seconds, print_table
+from benchmarks.common import best_by_turns, best_seconds, print_table
 
 T = np.linspace(0, 4, 50)
 Y = 3 * np.exp(-0.7 * T) + 0.5 + 0.05 * np.sin(40 * T)
@@ -64,7 +64,7 @@ def measure(model, name, quick):
         with multiprocessing.get_context("spawn").Pool(1) as pool:
             ours, theirs = pool.apply(first_calls, (model, name))
     call = calls_for(model)[name]
-    return ours - theirs, *(best_seconds(partial(call, module), 2 if quick else 20) for module in MODULES)
+    return ours - theirs, *best_by_turns([partial(call, module) for module in MODULES], 5 if quick else 25)
 
 
 def sweep(module, count):

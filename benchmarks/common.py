@@ -19,6 +19,12 @@ def best_seconds(call, repeats=5):
     return min(times)
 
 
+def best_by_turns(calls, repeats, turns=5):
+    """Likewise for each of several calls. They take turns, as a machine's speed drifts."""
+    times = [[best_seconds(call, -(-repeats // turns)) for call in calls] for _ in range(turns)]
+    return [min(column) for column in zip(*times, strict=True)]
+
+
 def print_table(header, rows):
     print()
     for row in chain([header, ["---"] * len(header)], rows):

@@ -18,12 +18,16 @@ Choice = TypeVar("Choice")
 
 MAX_WORKERS = 1024
 _CHOICE_TYPES = (str, int, np.bool_)
+_REALS = np.dtype(np.float64), np.dtype(np.float32)
 _DEVICE = re.compile(r"auto|cpu|(opencl|cuda)(:[0-9]+)?")
 
 
 def whole_number(name: str, value: object, least: int = 1, most: float = math.inf) -> int:
     """An option that counts something. 1e4 is fine; 1.5 and True are not."""
-    number = cast(float, value) if isinstance(value, numbers.Real) and type(value) is not bool else math.nan
+    is_real = (
+        isinstance(value, (int, numbers.Real)) and type(value) is not bool
+    )  # The first is quicker to test.
+    number = cast(float, value) if is_real else math.nan
     if not (least <= number <= most and number != math.inf and number == int(number)):
         allowed = f"of at least {least}" if most == math.inf else f"from {least} to {most:,}"
         raise ValueError(f"{name} must be a whole number {allowed}, not {value!r}.")
@@ -63,7 +67,7 @@ def function(name: str, value: object) -> Function:
 def real_dtype(value: DTypeLike | None) -> np.dtype:
     """float32 or float64, which is what None means."""
     try:
-        if (dtype := np.dtype(value)) in (np.float32, np.float64):
+        if (dtype := np.dtype(value)) in _REALS:
             return dtype
     except TypeError:
         pass
