@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from thalweg.evaluators.integration_limit import MAX_DEFERRED_STEPS, IntegrationLimit
+from thalweg.evaluators.limits.integrations import MAX_DEFERRED_STEPS, IntegrationLimit
 from thalweg.fitting.curvature import natural_steps, slope
 from thalweg.fitting.problem import FitProblem, VectorFunction
 
