@@ -1,18 +1,26 @@
 """Where every solve begins."""
 
 from dataclasses import replace
+from functools import partial
 from time import monotonic
+
+import numpy as np
 
 from thalweg.driver.batch_run import BatchRun
 from thalweg.driver.job import prepare_job
 from thalweg.driver.repeat import keep, repeat_key, repeated
 from thalweg.driver.single_run import SingleProblemRun
+from thalweg.engine.host import ASK_CONSTRAINTS
 from thalweg.evaluators.cost import Cost
 from thalweg.evaluators.limits.integrations import IntegrationLimit
 from thalweg.methods.budgets import ModelPlan
+from thalweg.methods.descent import Descent
 from thalweg.methods.method import Solver
+from thalweg.problem.constraints import Constraints
+from thalweg.problem.implicit_equalities import with_implicit_equalities
 from thalweg.problem.options import RunOptions
 from thalweg.results.result import Result
+from thalweg.status import Status
 
 SLICE_SECONDS = 0.1
 
@@ -20,7 +28,35 @@ SLICE_SECONDS = 0.1
 def solve(solver: Solver, cost: Cost, options: RunOptions, models: ModelPlan | None = None) -> Result:
     """With `models`, a search is made by those, unless it is to resume a population."""
     with IntegrationLimit():
-        return _solve(solver, cost, options, models)
+        if solver.constraints is None or models:
+            return _solve(solver, cost, options, models)
+        return _solve_constrained(solver, solver.constraints, cost, options)
+
+
+def _solve_constrained(solver: Solver, rows: Constraints, cost: Cost, options: RunOptions) -> Result:
+    """Inequalities that leave no room become equalities. A lone descent is tried first, being quicker."""
+    began, failed = monotonic(), None
+    near = np.clip(0, rows.variables.lower, rows.variables.upper)
+    if isinstance(solver, Descent) and options.problems is options.checkpoint is None:
+        failed = _solve(solver, cost, options, None)
+        if failed.status not in (Status.INFEASIBLE, Status.STALLED) or failed.nfev == options.max_evaluations:
+            return failed
+        options = replace(
+            options,
+            max_evaluations=options.max_evaluations and options.max_evaluations - failed.nfev,
+            max_seconds=options.max_seconds and max(options.max_seconds + began - monotonic(), SLICE_SECONDS),
+        )
+        near = solver.region(cost).flat(failed.x) if isinstance(failed.x, dict) else np.ravel(failed.x)
+    implicit = with_implicit_equalities(rows, partial(solver.region(cost).probe, ASK_CONSTRAINTS, 0), near)
+    if implicit is None:
+        return failed or _solve(solver, cost, options, None)
+    try:
+        solver.constraints = implicit
+        result = _solve(solver, cost, options, None)
+    finally:
+        solver.constraints = rows
+    result.nfev += failed.nfev if failed else 0
+    return result
 
 
 def _solve(solver: Solver, cost: Cost, options: RunOptions, models: ModelPlan | None) -> Result:

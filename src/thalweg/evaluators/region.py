@@ -68,7 +68,22 @@ class FeasibleRegion:
         if self.constraints is None:
             return True
         values = self.values(ASK_CONSTRAINTS, 0, point) if self.cost.constraint_count else np.zeros(0)
-        return self.constraints.admits(point, values)
+        if self.constraints.admits(point, values):
+            return True
+        # An equality may still hold to the rounding of its terms.
+        may_hold = self.constraints.admits(point, values, np.full(len(values), math.inf))
+        return may_hold and self.constraints.admits(point, values, self._terms(point, values))
+
+    def _terms(self, point: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """The size of each function's terms, by its slopes; doubled, as the engine's slopes may be old."""
+        variables, share = self.variables, np.finfo(point.dtype).eps ** 0.5
+        sizes, terms = np.fmax(abs(point), self.typical), np.zeros(len(values))
+        for j in np.flatnonzero(variables.lower < variables.upper):
+            step, moved = 1 if variables.integer[j] else share * sizes[j], point.copy()
+            moved[j] += step if point[j] + step <= variables.upper[j] else -step
+            with np.errstate(all="ignore"):
+                terms += abs(self.probe(ASK_CONSTRAINTS, 0, moved) - values) / step * sizes[j]
+        return np.where(np.isfinite(terms), 2 * terms, 0)
 
     def probe(self, kind: int, problem: int, point: np.ndarray) -> np.ndarray:
         """Like `values`, but NaN where the point is not allowed or Python raises."""

@@ -127,7 +127,9 @@ class FeasibleSqp(Descent):
         is_complete = np.logical_and(state("is_complete"), is_measured)
         np.copyto(fields["x"], points[:, 1], where=is_measured)
         np.copyto(fun, state("cost"), where=is_measured)
-        fields["multipliers"] = records.array("multipliers").take(rows.order, axis=1)
+        fields["multipliers"] = rows.with_signs_of_inequalities(
+            records.array("multipliers")[:, : len(rows.order)]
+        ).take(rows.order, axis=1)
         fields["jac"] = points[:, 2].copy()
         if np.count_nonzero(is_complete) < records.count or np.count_nonzero(rows.predicate):
             is_known = np.where(rows.tolerances > 0, is_complete, is_measured) & ~rows.predicate

@@ -13,11 +13,9 @@ from numpy.typing import ArrayLike
 
 from thalweg.problem.choice import Discrete, named_point
 from thalweg.problem.conflict import find_conflict
-from thalweg.problem.constraints import Constraints
+from thalweg.problem.constraints import Constraints, equality_tolerance
 from thalweg.problem.variables import Variables
 
-EQUALITY_TOLERANCE = 1e-9  # Of an equality's scale.
-_EQUALITY_SHARES = {char: max(EQUALITY_TOLERANCE, 4 * float(np.finfo(char).eps)) for char in "fd"}
 PROBES = 5  # Of a search.
 BESIDE = 1e-3  # How far a descent's second probe is from its start, relative to each variable's size.
 JACOBIAN_SLACK = 1e-3  # Of the terms of a change. Empirical.
@@ -28,6 +26,9 @@ MAX_ENTRIES = 10**7  # Rows times variables.
 MAX_UNPACED_STEPS = (
     5000  # Of one repair, n^2 (n + rows). Empirical: a run of such repairs ends within a second.
 )
+
+# False would count as 0, which meets both kinds of dict.
+_AS_DICT = ("fiu", "must return real numbers to compare with 0, such as `x[0] - 1` for `x[0] >= 1`.")
 
 Point = np.ndarray | dict[str, float]
 Function = Callable[[Point], object]
@@ -120,7 +121,6 @@ def _read_parts(named: dict[str, object], probes: Probes) -> dict[str, RowGroup]
 
 
 def _rows_of(parts: list[RowGroup], variables: Variables) -> Constraints:
-    share = _EQUALITY_SHARES[variables.dtype.char]
     matrices = [part.matrix for part in parts if part.matrix is not None]
     floors, ceilings, tolerances, predicate = [], [], [], []
     for part in parts:
@@ -128,8 +128,10 @@ def _rows_of(parts: list[RowGroup], variables: Variables) -> Constraints:
         ceilings += part.ceilings
         predicate += [part.is_predicate] * len(part.floors)
         for row, (floor, ceiling) in enumerate(zip(part.floors, part.ceilings, strict=True)):
-            is_equality = floor == ceiling and not part.is_predicate
-            tolerances.append(share * (abs(floor) or _scale(part.values, row)) if is_equality else 0.0)
+            if floor == ceiling and not part.is_predicate:
+                tolerances.append(equality_tolerance(floor, _typical(part.values, row), variables.dtype))
+            else:
+                tolerances.append(0.0)
     lows, highs, bools, slack = map(np.array, (floors, ceilings, predicate, tolerances))
     if not matrices:
         return Constraints(
@@ -140,10 +142,9 @@ def _rows_of(parts: list[RowGroup], variables: Variables) -> Constraints:
     return Constraints(variables, np.concatenate(matrices), *ordered, places.argsort())
 
 
-def _scale(values: list[list[float]], row: int) -> float:
-    """Of an equality to zero. Values elsewhere say little of those near the solution, and only lower it."""
+def _typical(values: list[list[float]], row: int) -> float:
     sizes = sorted([0 if math.isnan(probe[row]) else abs(probe[row]) for probe in values])
-    return min(sizes[len(sizes) // 2], 1) or 1
+    return sizes[len(sizes) // 2]
 
 
 def _pace(x: Point) -> float:
@@ -290,7 +291,7 @@ def _from_dict(name: str, constraint: Mapping[Any, Any], probes: Probes) -> RowG
         )
     if len(args):
         fun, jac = _with_arguments(fun, args), _with_arguments(jac, args) if callable(jac) else None
-    return _nonlinear(name, fun, 0.0, 0.0 if kind == "eq" else math.inf, probes, jac)
+    return _nonlinear(name, fun, 0.0, 0.0 if kind == "eq" else math.inf, probes, jac, _AS_DICT)
 
 
 def _with_arguments(function: Callable[..., object], args: Iterable[object]) -> Function:
@@ -382,14 +383,20 @@ def _probe(name: str, function: Function, probes: Probes, kinds: str, rule: str)
 
 
 def _nonlinear(
-    name: str, function: Function, lb: ArrayLike, ub: ArrayLike, probes: Probes, jac: object = None
+    name: str,
+    function: Function,
+    lb: ArrayLike,
+    ub: ArrayLike,
+    probes: Probes,
+    jac: object = None,
+    returns: tuple[str, str] = ("fiub", "must return real numbers."),
 ) -> RowGroup:
     if not callable(function):
         raise TypeError(f"{name}.fun must be a function, not {reprlib.repr(function)}.")
     jacobian: Function | None = jac if callable(jac) else None
     if probes.adapt:
         function, jacobian = probes.adapt(function), jacobian and probes.adapt(jacobian)
-    values = _probe(name, function, probes, "fiub", "must return real numbers.")
+    values = _probe(name, function, probes, *returns)
     return RowGroup(*_limits(name, lb, ub, len(values[0])), values, function=function, jacobian=jacobian)
 
 

@@ -7,6 +7,14 @@ import numpy as np
 
 from thalweg.problem.variables import Variables
 
+EQUALITY_TOLERANCE = 1e-9  # Of an equality's scale.
+_EQUALITY_SHARES = {char: max(EQUALITY_TOLERANCE, 4 * float(np.finfo(char).eps)) for char in "fd"}
+
+
+def equality_tolerance(limit: float, typical: float, dtype: np.dtype) -> float:
+    """Values elsewhere say little of those near the solution, so a `typical` one only lowers it."""
+    return _EQUALITY_SHARES[dtype.char] * (abs(limit) or min(typical, 1) or 1)
+
 
 @dataclass
 class Constraints:
@@ -20,6 +28,9 @@ class Constraints:
     tolerances: np.ndarray  # How far an equality may be missed; 0 for other rows.
     order: np.ndarray  # The place here of each row as the user gave them.
     conflict: np.ndarray | None = None  # As find_conflict returns it.
+    # Which equalities were given as inequalities, and weights under which the rows sum to a constant.
+    implicit: np.ndarray | None = None
+    dependence: np.ndarray | None = None
 
     @property
     def linear(self) -> int:
@@ -34,17 +45,25 @@ class Constraints:
         """How far rounding may move a sum over the variables, relative to the size of its terms."""
         return float(np.finfo(self.variables.dtype).eps) * (2 + self.variables.size**0.5)
 
-    def admits(self, point: np.ndarray, values: np.ndarray) -> bool:
-        """Whether a flat point is feasible, given the functions' values there."""
+    def admits(self, point: np.ndarray, values: np.ndarray, terms: np.ndarray | None = None) -> bool:
+        """Whether a flat point is feasible, given the functions' values there and any `terms` of theirs."""
         rows, slack = values, self.tolerances
-        if self.linear:
+        if self.linear or terms is not None:
             with np.errstate(all="ignore"):
                 rows = np.concatenate([self.matrix @ point, values])
-                rounding = self.rounding * (abs(self.matrix) @ abs(point))
-            linear = (slack := slack.copy())[: self.linear]
-            np.maximum(linear, rounding, out=linear, where=linear > 0)
+                sizes = np.append(
+                    abs(self.matrix) @ abs(point), np.zeros(len(values)) if terms is None else terms
+                )
+            slack = np.where(slack > 0, np.fmax(slack, self.rounding * sizes), 0)
         holds = (rows >= self.floors - slack) & (rows <= self.ceilings + slack)
         return bool(np.count_nonzero(holds) == len(rows))
+
+    def with_signs_of_inequalities(self, multipliers: np.ndarray) -> np.ndarray:
+        """Of the multipliers [problems, rows] that serve dependent rows, ones that suit those as given."""
+        if self.dependence is None:
+            return multipliers
+        shift = np.max(-multipliers[:, self.implicit] / self.dependence[self.implicit], axis=1, keepdims=True)
+        return multipliers + np.where(self.dependence == 0, 0, shift * self.dependence)
 
     def identity(self) -> dict[str, Any]:
         """As JSON can hold it, with None for no limit."""
