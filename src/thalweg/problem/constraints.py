@@ -28,8 +28,8 @@ class Constraints:
     tolerances: np.ndarray  # How far an equality may be missed; 0 for other rows.
     order: np.ndarray  # The place here of each row as the user gave them.
     conflict: np.ndarray | None = None  # As find_conflict returns it.
-    # Which equalities were given as inequalities, and weights under which the rows sum to a constant.
-    implicit: np.ndarray | None = None
+    # Where inequalities have become equalities: the rows as they were, and weights that make them cancel.
+    given: "Constraints | None" = None
     dependence: np.ndarray | None = None
 
     @property
@@ -60,14 +60,16 @@ class Constraints:
 
     def with_signs_of_inequalities(self, multipliers: np.ndarray) -> np.ndarray:
         """Of the multipliers [problems, rows] that serve dependent rows, ones that suit those as given."""
-        if self.dependence is None:
+        if self.given is None or self.dependence is None:
             return multipliers
-        shift = np.max(-multipliers[:, self.implicit] / self.dependence[self.implicit], axis=1, keepdims=True)
+        implicit = (self.floors == self.ceilings) & (self.given.floors < self.given.ceilings)
+        shift = np.max(-multipliers[:, implicit] / self.dependence[implicit], axis=1, keepdims=True)
         return multipliers + np.where(self.dependence == 0, 0, shift * self.dependence)
 
     def identity(self) -> dict[str, Any]:
         """As JSON can hold it, with None for no limit."""
-        limits = np.stack([self.floors, self.ceilings], axis=1)
+        given = self.given or self
+        limits = np.stack([given.floors, given.ceilings], axis=1)
         return {
             "matrix": self.matrix.tolist(),
             "limits": np.where(np.isfinite(limits), limits.astype(object), np.array(None)).tolist(),

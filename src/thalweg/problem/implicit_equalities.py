@@ -54,11 +54,10 @@ def with_implicit_equalities(rows: Constraints, functions: Functions, near: np.n
         np.add.at(dependence, limits.rows, limits.sides * weights / limits.scales)
     if not dependence.any():
         return None
-    rows, is_equality = (
-        replace(rows, floors=floors, ceilings=ceilings, tolerances=tolerances),
-        floors == ceilings,
+    dependence = dependence[:count] * (floors == ceilings)
+    return replace(
+        rows, floors=floors, ceilings=ceilings, tolerances=tolerances, given=rows, dependence=dependence
     )
-    return replace(rows, implicit=is_inequality & is_equality, dependence=dependence[:count] * is_equality)
 
 
 def _points_about(near: np.ndarray, variables: Variables) -> np.ndarray:
