@@ -95,6 +95,12 @@ def test_a_small_gap_stays_a_gap_and_a_small_range_a_range(how):
     assert result.fun < 1e-6
 
 
+def test_points_that_are_asked_for_meet_such_inequalities(tmp_path):
+    thalweg.Search([(0, 1e5)] * 12, constraints=BALANCED, seed=0).save(tmp_path / "lab")
+    points = thalweg.Search.load(tmp_path / "lab", constraints=BALANCED).ask()
+    assert len(points) and np.allclose(points @ SENT.T, SUPPLY, rtol=1e-9, atol=0)
+
+
 def test_a_bool_in_a_dict_is_refused():
     with pytest.raises(TypeError, match="compare with 0"):
         thalweg.minimize(distance, [3, 3, 3], constraints=at_least_zero(lambda x: x[0] > 1))

@@ -76,6 +76,8 @@ class Search:
             max_evaluations=max_evaluations,
             dtype=dtype,
         )
+        if implicit := self._solver.region(self._cost).with_implicit_equalities():
+            self._solver.constraints = implicit
         self._strategy, self._options = strategy, RunOptions(max_evaluations=max_evaluations)
         self._run = self._study(is_dear=False) or ToldPopulation(self._solver, self._cost, self._options)
         self._is_new = True

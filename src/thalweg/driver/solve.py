@@ -1,7 +1,6 @@
 """Where every solve begins."""
 
 from dataclasses import replace
-from functools import partial
 from time import monotonic
 
 import numpy as np
@@ -10,14 +9,12 @@ from thalweg.driver.batch_run import BatchRun
 from thalweg.driver.job import prepare_job
 from thalweg.driver.repeat import keep, repeat_key, repeated
 from thalweg.driver.single_run import SingleProblemRun
-from thalweg.engine.host import ASK_CONSTRAINTS
 from thalweg.evaluators.cost import Cost
 from thalweg.evaluators.limits.integrations import IntegrationLimit
 from thalweg.methods.budgets import ModelPlan
 from thalweg.methods.descent import Descent
 from thalweg.methods.method import Solver
 from thalweg.problem.constraints import Constraints
-from thalweg.problem.implicit_equalities import with_implicit_equalities
 from thalweg.problem.options import RunOptions
 from thalweg.results.result import Result
 from thalweg.status import Status
@@ -35,8 +32,7 @@ def solve(solver: Solver, cost: Cost, options: RunOptions, models: ModelPlan | N
 
 def _solve_constrained(solver: Solver, rows: Constraints, cost: Cost, options: RunOptions) -> Result:
     """Inequalities that leave no room become equalities. A lone descent is tried first, being quicker."""
-    began, failed = monotonic(), None
-    near = np.clip(0, rows.variables.lower, rows.variables.upper)
+    began, failed, near = monotonic(), None, None
     if isinstance(solver, Descent) and options.problems is options.checkpoint is None:
         failed = _solve(solver, cost, options, None)
         if failed.status not in (Status.INFEASIBLE, Status.STALLED) or failed.nfev == options.max_evaluations:
@@ -47,8 +43,7 @@ def _solve_constrained(solver: Solver, rows: Constraints, cost: Cost, options: R
             max_seconds=options.max_seconds and max(options.max_seconds + began - monotonic(), SLICE_SECONDS),
         )
         near = solver.region(cost).flat(failed.x) if isinstance(failed.x, dict) else np.ravel(failed.x)
-    implicit = with_implicit_equalities(rows, partial(solver.region(cost).probe, ASK_CONSTRAINTS, 0), near)
-    if implicit is None:
+    if (implicit := solver.region(cost).with_implicit_equalities(near)) is None:
         return failed or _solve(solver, cost, options, None)
     try:
         solver.constraints = implicit

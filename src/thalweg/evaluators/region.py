@@ -11,6 +11,7 @@ from thalweg.engine.host import ASK_CONSTRAINTS, ASK_COST, Block
 from thalweg.evaluators.cost import Cost
 from thalweg.evaluators.python import PythonEvaluator
 from thalweg.problem.constraints import Constraints
+from thalweg.problem.implicit_equalities import with_implicit_equalities
 from thalweg.problem.variables import Variables
 
 
@@ -84,6 +85,13 @@ class FeasibleRegion:
             with np.errstate(all="ignore"):
                 terms += abs(self.probe(ASK_CONSTRAINTS, 0, moved) - values) / step * sizes[j]
         return np.where(np.isfinite(terms), 2 * terms, 0)
+
+    def with_implicit_equalities(self, near: np.ndarray | None = None) -> Constraints | None:
+        """The constraints anew, if some inequalities leave no room. They are tried `near`, or near 0."""
+        if self.constraints is None:
+            return None
+        near = np.clip(0, self.variables.lower, self.variables.upper) if near is None else near
+        return with_implicit_equalities(self.constraints, partial(self.probe, ASK_CONSTRAINTS, 0), near)
 
     def probe(self, kind: int, problem: int, point: np.ndarray) -> np.ndarray:
         """Like `values`, but NaN where the point is not allowed or Python raises."""
