@@ -22,10 +22,10 @@ TEST_POINTS = 3  # These take no part in finding the weights.
 ROUNDINGS = 100  # The most that the weighted slacks may sum to.
 LEAST_WEIGHT = 1e-3  # Of the largest. A smaller one may be rounding; if not, a later round finds it.
 
-Functions = Callable[[np.ndarray], np.ndarray]
+Values = Callable[[np.ndarray], np.ndarray]
 
 
-class Limits(NamedTuple):
+class Slacks(NamedTuple):
     """The finite limits of the rows, and then of the variables as further rows."""
 
     rows: np.ndarray
@@ -35,7 +35,7 @@ class Limits(NamedTuple):
     terms: np.ndarray  # What a slack's rounding is relative to.
 
 
-def with_implicit_equalities(rows: Constraints, functions: Functions, near: np.ndarray) -> Constraints | None:
+def with_implicit_equalities(rows: Constraints, functions: Values, near: np.ndarray) -> Constraints | None:
     """None if there are none. `functions` gives the nonlinear rows at a point, and is called about `near`."""
     variables, count = rows.variables, len(rows.floors)
     is_inequality = rows.floors < rows.ceilings
@@ -69,7 +69,7 @@ def _points_about(near: np.ndarray, variables: Variables) -> np.ndarray:
     return np.clip((near + shares * reach).astype(variables.dtype), variables.lower, variables.upper)
 
 
-def _limits(rows: Constraints, functions: Functions, points: np.ndarray) -> Limits:
+def _limits(rows: Constraints, functions: Values, points: np.ndarray) -> Slacks:
     ends = np.array(
         [np.append(rows.floors, rows.variables.lower), np.append(rows.ceilings, rows.variables.upper)]
     )
@@ -83,10 +83,10 @@ def _limits(rows: Constraints, functions: Functions, points: np.ndarray) -> Limi
         sizes = np.fmax.reduce(abs(points) / abs(points).max(axis=0), axis=1, keepdims=True)
         terms = abs(values) + abs(ends) + sizes * changes[owners]
         scales = terms.max(axis=0)
-        return Limits(owners, sides, scales, sides * (values - ends) / scales, terms / scales)
+        return Slacks(owners, sides, scales, sides * (values - ends) / scales, terms / scales)
 
 
-def _weights(limits: Limits, is_open: np.ndarray, rounding: float) -> np.ndarray | None:
+def _weights(limits: Slacks, is_open: np.ndarray, rounding: float) -> np.ndarray | None:
     """Those of the open limits sum to about 1."""
     from scipy.optimize import nnls
 
