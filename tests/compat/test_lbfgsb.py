@@ -42,3 +42,14 @@ def test_limits_and_callbacks():
 def test_an_unknown_option_is_named():
     with pytest.warns(scipy.optimize.OptimizeWarning, match="maxitr"):
         minimize(bowl, [0, 0], options={"maxitr": 3})
+
+
+@pytest.mark.parametrize("method", ["BFGS", "L-BFGS-B", "SLSQP"])
+def test_njev_counts_the_calls_of_jac(method):
+    points = []
+
+    def jac(x):
+        points.append(x)
+        return [2 * x[0], 0]
+
+    assert minimize(lambda x: x[0] ** 2, [1, 1], jac=jac, method=method).njev == len(points)

@@ -61,7 +61,7 @@ class LocalProblem:
         if scheme == "cs":
             cost.jac = _ComplexStep(cost.fun)
         elif callable(jac) or jac is True:
-            cost.jac = jac
+            cost.jac = jac if jac is True else _CountedJac(jac)
         return cls(
             cost,
             None if bounds is None else _box(bounds, start.size),
@@ -76,6 +76,10 @@ class LocalProblem:
         if name not in self.options:
             return None
         return limit(name, max(float(np.ceil(real_number(name, self.options[name]))), 1))
+
+    def gradients(self, otherwise: int) -> int:
+        """SciPy's `njev`. The test of an answer often needs the cost alone."""
+        return self.cost.jac.calls if isinstance(self.cost.jac, _CountedJac) else otherwise
 
     @property
     def fixed(self) -> np.ndarray:
@@ -139,6 +143,16 @@ def _box(bounds: Bounds, size: int) -> Box:
         raise ValueError(f"An upper bound is less than the corresponding lower bound. {error}") from None
     except MiscountedBounds as error:
         raise ValueError(f"The number of bounds is not compatible with the length of `x0`. {error}") from None
+
+
+@dataclass
+class _CountedJac:
+    jac: Function
+    calls: int = 0
+
+    def __call__(self, *arguments: object) -> object:
+        self.calls += 1
+        return self.jac(*arguments)
 
 
 @dataclass

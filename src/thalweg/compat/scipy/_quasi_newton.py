@@ -132,7 +132,7 @@ def _outcome(problem: LocalProblem, solver: LbfgsB, result: "PlainResult") -> Op
         fun=np.float64(result.fun),
         jac=jac,
         nfev=result.nfev,
-        njev=solver.gradients,
+        njev=problem.gradients(solver.gradients),
         nit=result.nit,
         status=code,
         message=message,
