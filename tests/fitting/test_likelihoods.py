@@ -75,6 +75,15 @@ def test_rounding_hides_no_curvature_and_makes_none(origin, level):
     assert_allclose(errors(spare), [slope_error, np.inf, np.inf], rtol=0.02)
 
 
+@pytest.mark.slow
+def test_singularities_are_passed_over_under_constraints_and_in_a_batch():
+    sample = np.random.default_rng(4).normal([0, 4], 1, (25, 2)).ravel().round(1)
+    given = {"x0": [0.5, 0, 1, 4, 1], "bounds": [(0, 1), *[(None, None), (0, None)] * 2], "seed": 1}
+    for options in ({"args": (sample,), "constraints": lambda p: p[1] <= p[3]}, {"batch": (sample[None],)}):
+        fit = thalweg.maximum_likelihood(mixture, **given, **options)
+        assert np.all(fit.success) and fit.x[..., [2, 4]].min() > 0.05
+
+
 def test_a_bound_does_not_halve_the_curvature():
     fit = thalweg.maximum_likelihood(lambda p: (p[0] + 1) ** 2 / 8, [3], bounds=[(0, None)], method="local")
     assert fit.x == 0 and errors(fit) == pytest.approx(2, rel=1e-4)

@@ -5,13 +5,15 @@ import pickle
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import stats
 
 import thalweg
-from benchmarks.coverage import step
+from benchmarks.coverage import DAYS, laplace_line, step, upper_quartile
 from tests.fitting.support import GUESS, X, errors, noisy, peak
 
 STEP = step(X, 1, 2, 0) + np.random.default_rng(0).normal(0, 0.05, (2, len(X)))
 GAP = X[1] - X[0]
+LINE_ERRORS = np.sqrt(np.diag(np.linalg.inv(np.array([DAYS**0, DAYS]) @ np.transpose([DAYS**0, DAYS]))))
 
 
 def plain_step(y, **options):
@@ -71,7 +73,43 @@ def test_a_model_in_float32_has_the_band_of_one_in_float64():
     assert_allclose(fit.predict(X).stderr, exact.predict(X).stderr, rtol=0.05)
 
 
+def test_the_edge_of_the_support_is_a_maximum_with_errors():
+    """The least wait exceeds the delay by an exponential, whose mean square is twice its squared mean."""
+    waits = 2 + np.random.default_rng(0).exponential(3, 100)
+    fit = thalweg.maximum_likelihood(lambda p: -stats.expon.logpdf(waits, p[0], p[1]), [0, 9], seed=1)
+    assert fit.success and "an edge" in fit.message
+    assert_allclose(fit.x, [waits.min(), waits.mean() - waits.min()], rtol=1e-4)
+    assert_allclose(errors(fit), fit.x[1] * np.array([2**0.5 / 100, 0.1]), rtol=0.2)
+    assert_allclose(fit.x[0] - fit.intervals()["p[0]"], [3 * fit.x[1] / 100, 0], rtol=0.2, atol=1e-3)
+
+
+@pytest.mark.slow
+def test_regressions_with_kinks_have_the_errors_of_large_samples():
+    """One fit's errors scatter by a quarter, so the mean of eight by 9%."""
+    rng, design = np.random.default_rng(0), {"seed": 0, "progress": False}
+    data = rng.laplace(3 + 0.1 * DAYS, 2, (8, len(DAYS)))
+    fit = thalweg.maximum_likelihood(laplace_line, [0, 0, 1], batch=(data,), **design)
+    assert_allclose(errors(fit)[:, :2].mean(axis=0), 2 * LINE_ERRORS, rtol=0.3)
+    fit = thalweg.maximum_likelihood(
+        upper_quartile, [0, 0], batch=(1e-6 * rng.normal(size=data.shape),), **design
+    )
+    expected = 1e-6 * LINE_ERRORS * (0.75 * 0.25) ** 0.5 / stats.norm.pdf(stats.norm.ppf(0.75))
+    assert_allclose(errors(fit).mean(axis=0), expected, rtol=0.3)
+
+
 @pytest.mark.slow
 def test_the_draws_keep_to_a_curved_equality():
     fit = plain_step(STEP[0], constraints={"type": "eq", "fun": lambda p: p[0] * p[1] - 2})
     assert_allclose(errors(fit)[:2], 0.01 * np.array([1, 2]) / 5**0.5, rtol=0.3)
+
+
+def test_the_check_of_the_errors_is_not_caught_in_a_loop_that_the_fit_never_met():
+    def model(x, ratio):
+        total, term = 0.0, 1.0
+        while abs(term) > 1e-15:  # It never ends for a ratio above 1, a few errors from the answer.
+            total, term = total + term, term * ratio
+        return 0 * x + 1 - 1 / total
+
+    options = {"sigma": 0.3, "absolute_sigma": True, "method": "local", "compile": False}
+    fit = thalweg.fit(model, X, 0 * X + 0.6, [0.5], **options)
+    assert_allclose(errors(fit), 0.3 / len(X) ** 0.5, rtol=1e-3)

@@ -16,6 +16,7 @@ import numpy as np
 from thalweg.compiler.interpreter.calls import intrinsic
 from thalweg.evaluators.limits.integrations import EndlessIntegration, IntegrationLimit
 from thalweg.evaluators.limits.reach import Reach
+from thalweg.fitting.constraints import feasibility
 from thalweg.fitting.problem import FitProblem, answers_of
 from thalweg.results.result import Result
 
@@ -163,18 +164,24 @@ def _falls_as_a_logarithm(problem: FitProblem, row: int, x: np.ndarray, has_conv
     """Whether each doubling of some parameter's distance, from zero or from itself, adds the same cost."""
     (lower, upper), arguments = problem.box(row if problem.batch else 0), problem.arguments(row)
 
-    def is_logarithmic(i: int, pole: float, gap: float) -> bool:
-        points = np.tile(x, (3, 1))
-        points[:, i] = pole + gap * np.array([1, 2, 4])
-        if not ((lower <= points) & (points <= upper)).all():
-            return False
-        first, second = np.diff([float(problem.cost(point, *arguments)) for point in points])
-        return bool(first > LEAST_RISE and abs(second / first - 1) < LOGARITHMIC_WITHIN)
+    is_feasible = feasibility(problem, x) or (lambda _: True)
 
-    if problem.constraints:  # The probes might break them.
-        return False
+    def is_logarithmic(i: int | np.ndarray, pole: float, gap: float | np.ndarray) -> bool:
+        points = np.tile(x, (4, 1))
+        points[:, i] = pole + np.multiply.outer([0.5, 1, 2, 4], gap)
+        allowed = [((lower <= point) & (point <= upper)).all() and is_feasible(point) for point in points]
+        if not all(allowed[1:]):
+            return False
+        # Where it may, the cost must go on falling. At the edge of a uniform distribution it doesn't.
+        rises = np.diff([float(problem.cost(point, *arguments)) for point in points[allowed]])
+        return bool(rises[0] > LEAST_RISE and (abs(rises / rises[-1] - 1) < LOGARITHMIC_WITHIN).all())
+
+    if (has_vanished := (x != 0) & (abs(x) < VANISHED)).sum() > 1 and is_logarithmic(
+        has_vanished, 0, x[has_vanished]
+    ):
+        return True  # On a datum of 0, a centre may shrink together with its width.
     if has_converged:
-        is_least = (x > 0) & ((x == lower) | (x < VANISHED))
+        is_least = (x > 0) & ((x == lower) | (x < VANISHED) | bool(problem.constraints))
         return any(is_logarithmic(i, 0, x[i]) for i in np.flatnonzero(is_least).tolist())
     gaps = THRESHOLD_GAP * np.spacing(x)
     probes = ((i, *probe) for i, gap in enumerate(gaps) for probe in ((0, x[i]), (x[i], gap), (x[i], -gap)))

@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Callable
+from copy import copy
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -169,17 +170,31 @@ def _solve_for_cost(problem: FitProblem, is_global: bool, setting: Setting) -> S
         solution = first(problem, setting.but(checkpoint=None))
         sequel = _Sequel(problem, solution, setting)
         rows = sequel.run(stages.search, ~np.isin(solution.result.status, _CUT_SHORT), "")
-        sequel.run(stages.quasi_newton, rows & sequel.has_moved)  # The search had to close any open end.
-        if not problem.batch and sequel.has_met_singularity:  # It drew the search away from ordinary minima.
-            sequel.run(stages.blind_multistart, rows & (not is_blind))
-            solution.result.message = f"{solution.result.message} {SINGULARITY}"
+        verdict = {name: copy(vars(solution.result)[name]) for name in ("success", "status", "message")}
+        polished = sequel.run(stages.quasi_newton, rows & sequel.has_moved)  # The search closed any open end.
+        # On the edge of the support a descent can only stall, so the search's verdict stands.
+        is_edge = (
+            polished
+            & ~sequel.has_moved
+            & verdict["success"]
+            & np.equal(solution.result.status, Status.STALLED)
+        )
+        sequel.assign(np.arange(len(rows)), is_edge & ~singular(problem, solution.result, is_edge), verdict)
+        if (has_met := sequel.has_met_singularity.copy()).any():  # It drew the search from ordinary minima.
+            sequel.run(stages.blind_multistart, rows & has_met & (not is_blind))
+            messages = np.array(solution.result.message, object) + f" {SINGULARITY}"
+            sequel.assign(np.arange(len(rows)), has_met, {"message": messages})
     answers, unmeasured = answers_of(solution.result), np.isfinite(solution.result.fun)
     is_exact = solution.result.plan.gradient == "exact"
     if problem.batch and is_exact and problem.residuals is None and not problem.constraints:
         solution.inverse_gram, solution.undetermined = measure_likelihoods(
             problem, answers, setting.run.workers
         )
+        is_flat = unmeasured & solution.undetermined.any(axis=1)
         unmeasured &= np.isnan(solution.inverse_gram[:, 0, 0])
+        if is_flat[row := int(is_flat.argmax())]:  # The first shows whether a closer look finds a curvature.
+            loose = measure(problem, row, answers[row], answers[row] * np.nan)[1]
+            unmeasured |= is_flat & (loose.sum() < solution.undetermined[row].sum())
     for row in np.flatnonzero(unmeasured).tolist():
         for _ in range(2):  # The first sets the steps of the second.
             stderr = np.sqrt(np.diag(solution.inverse_gram[row]))
@@ -195,7 +210,7 @@ class _Sequel:
     def __init__(self, problem: FitProblem, solution: Solution, setting: Setting) -> None:
         self.problem, self.solution, seed = problem, solution, solution.result.seed
         self.setting = setting if seed is None else replace(setting, seed=seed)
-        self.has_moved, self.has_met_singularity = np.zeros(problem.problems or 1, bool), False
+        self.has_moved, self.has_met_singularity = np.zeros((2, problem.problems or 1), bool)
 
     def run(
         self, stage: Stage, chosen: np.ndarray, suffix: str | None = None, judges: bool = True
@@ -211,7 +226,7 @@ class _Sequel:
         if (spent := int(np.ravel(result.nfev)[rows].max())) == run.max_evaluations:
             status = Status.OUT_OF_EVALUATIONS
             verdict = {"success": False, "status": status, "message": SENTENCES[status]}
-            self._assign(rows, np.full(len(rows), judges), verdict)
+            self.assign(rows, np.full(len(rows), judges), verdict)
             return goes_on
         answers, lower, upper, starts = (
             values[rows % len(values)]
@@ -240,9 +255,11 @@ class _Sequel:
         solution, fields, found = self.solution, vars(self.solution.result), vars(later.result)
         before, after = np.ravel(fields["fun"])[rows], np.ravel(found["fun"])
         # Beside an ordinary minimum, a singularity of the likelihood ranks last.
-        was_singular = singular(self.problem, solution.result, np.array([not self.problem.batch]))[0]
+        was_singular = singular(self.problem, solution.result, np.isin(range(len(self.has_moved)), rows))[
+            rows
+        ]
         is_singular = singular(part, later.result, was_singular | (after < before))
-        self.has_met_singularity |= bool(was_singular or is_singular.any())
+        self.has_met_singularity[rows] |= was_singular | is_singular
         is_passed_over = is_singular & np.ravel(fields["success"])[rows] & ~was_singular
         after = np.where(is_passed_over, np.inf, after)
         before = np.where(was_singular & found["success"] & ~is_singular, np.inf, before)
@@ -251,6 +268,9 @@ class _Sequel:
             moves = ~(after >= before - margin) & ~np.isnan(after) if judges else after <= before + margin
         # A success at a higher cost says nothing of the answer.
         speaks = judges & ~(found["success"] & (after > before + margin)) & ~is_passed_over
+        if self.problem.residuals is None:  # Nor does a stall there, which is how a multistart meets an edge.
+            has_stalled = np.equal(found["status"], Status.STALLED) & (after > before + margin)
+            speaks &= ~(has_stalled & np.ravel(fields["success"])[rows] & ~was_singular)
         if self.setting.run.max_evaluations is None:  # Nor does a search that gave up with nothing lower.
             has_given_up = np.equal(found["status"], Status.OUT_OF_EVALUATIONS)
             speaks &= ~(has_given_up & ~moves & np.ravel(fields["success"])[rows])
@@ -261,11 +281,11 @@ class _Sequel:
         solution.undetermined[rows[moves]] = later.undetermined[moves]
         fields["seed"] = found["seed"] if fields["seed"] is None else fields["seed"]
         counts = {name: np.ravel(fields[name])[rows] + found[name] for name in ("nfev", "nit")}
-        self._assign(rows, np.ones(len(rows), bool), counts)
-        self._assign(rows, speaks, {name: found[name] for name in _VERDICT})
-        self._assign(rows, moves, {name: found[name] for name in ("x", "fun")})
+        self.assign(rows, np.ones(len(rows), bool), counts)
+        self.assign(rows, speaks, {name: found[name] for name in _VERDICT})
+        self.assign(rows, moves, {name: found[name] for name in ("x", "fun")})
 
-    def _assign(self, rows: np.ndarray, chosen: np.ndarray, values: dict[str, Any]) -> None:
+    def assign(self, rows: np.ndarray, chosen: np.ndarray, values: dict[str, Any]) -> None:
         """Each is as in the result of these rows, or one for them all. Only the chosen rows take it."""
         fields = vars(self.solution.result)
         for name, value in values.items():

@@ -119,22 +119,28 @@ def quasi_newton(problem: FitProblem, setting: Setting) -> Solution:
 
 
 def multistart(problem: FitProblem, setting: Setting) -> Solution:
-    """For a single problem: a descent from where the best of many random ones ended."""
-    run, count = setting.run, STARTS_PER_PARAMETER * int(np.isnan(problem.starts).sum())
+    """For each problem, a descent from where the best of many random ones ended."""
+    run, count = setting.run, STARTS_PER_PARAMETER * int(np.isnan(problem.starts).sum(axis=1).max())
     each = min(EVALUATIONS_PER_START * len(problem.names), (run.max_evaluations or math.inf) // (2 * count))
     if each < len(problem.names):
         return quasi_newton(problem, setting)
-    solver = solver_of(problem, replace(setting, dtype=np.dtype(float)), True)
-    many = setting.halved(problems=count, max_evaluations=int(each))
-    found = quasi_newton(replace(problem, starts=solver.draws(count)), many).result
-    # One that ran off, as a mixture's does into a spike, loses to any that converged.
-    is_ordinary = np.asarray(found.success) & ~singular(problem, found, np.asarray(found.success))
-    best = np.lexsort([np.asarray(found.fun), ~is_ordinary & is_ordinary.any()])[0]
-    if np.isfinite(np.asarray(found.fun)[best]):
-        problem = replace(problem, starts=np.clip(answers_of(found)[[best]], problem.lower, problem.upper))
-    spent = int(np.sum(found.nfev))
-    solution = quasi_newton(problem, setting.after(spent))
-    solution.result.nfev, solution.result.seed = solution.result.nfev + spent, solver.seed
+    starts, spent, seed = [], [], setting.seed
+    for row in range(problem.problems or 1):
+        start, lower, upper = (v[[row % len(v)]] for v in (problem.starts, problem.lower, problem.upper))
+        batch = tuple(column[[row] * count] for column in problem.batch)
+        own = replace(problem, starts=start, lower=lower, upper=upper, batch=batch)
+        solver = solver_of(own, replace(setting, dtype=np.dtype(float), seed=seed), True)
+        many = setting.after(0).halved(problems=count, max_evaluations=int(each))
+        found, seed = quasi_newton(replace(own, starts=solver.draws(count)), many).result, solver.seed
+        # One that ran off, as a mixture's does into a spike, loses to any that converged.
+        is_ordinary = np.asarray(found.success) & ~singular(own, found, np.asarray(found.success))
+        best = np.lexsort([np.asarray(found.fun), ~is_ordinary & is_ordinary.any()])[0]
+        is_found = np.isfinite(np.asarray(found.fun)[best])
+        starts.append(np.clip(answers_of(found)[[best]], lower, upper) if is_found else start)
+        spent.append(int(np.sum(found.nfev)))
+    solution = quasi_newton(replace(problem, starts=np.vstack(starts)), setting.after(max(spent)))
+    solution.result.nfev += np.array(spent) if problem.batch else spent[0]
+    solution.result.seed = seed
     return solution
 
 

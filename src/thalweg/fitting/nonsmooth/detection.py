@@ -14,9 +14,10 @@ from thalweg.fitting.nonsmooth.neighbourhood import Neighbourhood, crossing
 LEVEL = 4  # The rise at two standard errors.
 FAR_LEVELS = (4e2, 4e4, 4e6)  # Along a ridge, only a jump this far up may limit a parameter.
 LEAST_JUMP = 0.1  # As a share of the level.
-NEAR, MIDDLE, WIDE, FAR = STEPS = (0.25, 1.5, 4, 12)  # In errors. The last may leave one tooth of a saw.
+*_, WIDE, FAR = STEPS = (0.25, 1.5, 4, 12)  # In errors. The last may leave one tooth of a saw.
 # The factors by which the rises there may miss the curvature's: on the two sides together, and on one.
 MISS, ONE_SIDED_MISS = 1.5, 2.5
+SLACKS = (0.3, 0.5)  # Of the quick look at the last two, as shares of one parameter's part in the rise.
 FAR_TOO_LOW = 0.25  # The share of the curvature's rise that suggests such teeth.
 CELLS = 16  # Of the first look along a line.
 DEPTH, SPAN = 10, 4  # Halvings of a cell; and the last so many, over which a bend's decay is judged.
@@ -49,15 +50,14 @@ def conditional_errors(covariance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def is_as_predicted(near: Neighbourhood, errors: np.ndarray, curvature: np.ndarray) -> bool:
     """The quick look, in four calls: steps along every axis at once, in two patterns of signs."""
-    axes = np.arange(len(errors))
-    for signs, step, slack in ((np.ones(len(axes)), WIDE, 0.3), ((-1.0) ** axes, FAR, 0.5)):
-        ahead, behind = (near.rises(np.array([[step], [-step]]) * (signs * errors)) / step**2).tolist()
-        predicted = signs @ curvature @ signs
-        if not (
-            abs((ahead + behind) / 2 - predicted) < slack and abs(ahead - behind) < slack * (1 + predicted)
-        ):
-            return False
-    return True
+    signs, steps = np.array([[1.0], [-1.0]]) ** np.arange(len(errors)), np.array([WIDE, FAR])
+    offsets, predicted = signs * errors * steps[:, None], (signs @ curvature * signs).sum(axis=1)
+    ahead, behind = near.rises(np.concatenate([offsets, -offsets])).reshape(2, 2) / steps**2
+    return bool(
+        (
+            np.maximum(abs((ahead + behind) / 2 - predicted), abs(ahead - behind) / (1 + predicted)) < SLACKS
+        ).all()
+    )
 
 
 def is_far_too_small(near: Neighbourhood, axis: int, error: float) -> bool:

@@ -2,13 +2,11 @@
 
 import math
 from collections.abc import Callable
-from contextlib import nullcontext
 from time import monotonic
 from typing import NamedTuple
 
 import numpy as np
 
-from thalweg.evaluators.limits.integrations import MAX_DEFERRED_STEPS, IntegrationLimit
 from thalweg.fitting.curvature import natural_steps, slope
 from thalweg.fitting.problem import FitProblem, VectorFunction
 
@@ -92,12 +90,11 @@ class Neighbourhood:
         costs, left = np.empty(len(points)), list(range(len(points)))
         if self.compiled and left:
             costs, left = self.compiled(self.row, points)
-        with IntegrationLimit(MAX_DEFERRED_STEPS) if left else nullcontext():
-            for k in left:
-                try:
-                    costs[k] = self.problem.cost(points[k].copy(), *self.arguments)
-                except Exception:  # The fit never came here, so this is no reason to end it.
-                    costs[k] = math.inf
+        for k in left:
+            try:
+                costs[k] = self.problem.cost(points[k].copy(), *self.arguments)
+            except Exception:  # The fit never came here, so this is no reason to end it.
+                costs[k] = math.inf
         costs[~np.isfinite(costs)] = math.inf
         return costs
 

@@ -2,17 +2,20 @@
 
 import math
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from time import monotonic
 
 import numpy as np
 
 from thalweg.compiler.errors import CompileError
+from thalweg.compiler.program import Program
 from thalweg.driver.modes import compile_one_problem
 from thalweg.evaluators.compiled import compile_cost
+from thalweg.evaluators.limits.reach import Reach
 from thalweg.evaluators.native import NativeCode
 from thalweg.fitting.covariance import robust_unit
+from thalweg.fitting.domain import hushed
 from thalweg.fitting.formulation import Formulation
 from thalweg.fitting.nonsmooth import sandwich
 from thalweg.fitting.nonsmooth.detection import (
@@ -24,7 +27,7 @@ from thalweg.fitting.nonsmooth.detection import (
 )
 from thalweg.fitting.nonsmooth.neighbourhood import Limits, Neighbourhood
 from thalweg.fitting.nonsmooth.sampling import Draws, draw
-from thalweg.fitting.problem import answers_of
+from thalweg.fitting.problem import FitProblem, answers_of, sum_of_squares
 from thalweg.fitting.scales import scales_of
 from thalweg.fitting.stages import Solution, cost_of
 
@@ -54,6 +57,7 @@ class Review:
     def __post_init__(self) -> None:
         result = self.solution.result
         self._flaws: dict[int, Flaw | None] = {}
+        self._limited: FitProblem | None = None
         self._seconds_left = self.limits.deadline - monotonic()
         self.answers, self.costs = answers_of(result), np.ravel(result.fun)
 
@@ -74,19 +78,29 @@ class Review:
             is_known = np.isfinite(solution.inverse_gram[:, 0, 0]) & ~solution.undetermined.any(axis=1)
             groups = rows[is_known[rows]], rows[~is_known[rows]]
             rows = np.concatenate([group[:: 1 + len(group) // SCREENED] for group in groups])
-        return any(self._flaw(row) for row in rows.tolist())
+        with hushed():
+            return any(self._flaw(row) for row in rows.tolist())
 
     def _compiles_smooth(self) -> bool:
         """Whether the residuals have an exact Jacobian and no way to jump. Kinks alone do J'J no harm."""
+        is_exact = self.form.problem.residuals is not None and self.solution.result.plan.gradient == "exact"
+        return is_exact and self._program is not None and not self._program.has_steps
+
+    @cached_property
+    def _program(self) -> Program | None:
+        """What the compiler knows of the model, if it compiled."""
         problem, result = self.form.problem, self.solution.result
-        if problem.residuals is None or not result.compiled or result.plan.gradient != "exact":
-            return False
+        if not result.compiled or problem.residuals is None:
+            return None
+        if problem.pilot:  # A deviance has choices of its own, which are smooth.
+            problem = replace(problem, cost=sum_of_squares(problem.pilot), residuals=problem.pilot)
         example = problem.filled_starts()[0].astype(np.asarray(result.x).dtype)
-        with suppress(CompileError):  # What the model reads has changed since it compiled.
-            return not compile_one_problem(cost_of(problem, example))[0].cost.has_steps
-        return False
+        with suppress(CompileError):  # What the model reads has changed since.
+            return compile_one_problem(cost_of(problem, example))[0].cost
+        return None
 
     @np.errstate(all="ignore")
+    @hushed()
     def amend(self) -> dict[int, str]:
         """Returns, by the row, a sentence for the message."""
         notes, self.limits = {}, self.limits._replace(deadline=monotonic() + self._seconds_left)
@@ -113,6 +127,7 @@ class Review:
         return notes
 
     @np.errstate(all="ignore")
+    @hushed()
     def intervals(self, row: int, level: float, stretch: float) -> np.ndarray:
         """[n, 2]: the shortest that hold the answer and this share of the draws, times `stretch`."""
         self.limits = self.limits._replace(calls=math.inf, deadline=math.inf)
@@ -136,7 +151,16 @@ class Review:
             unit = robust_unit(form, row, x, _of_row(form.points, row), _of_row(self.dof, row))
         unit /= 2 if form.kind == "likelihood" else 1
         left = self.limits.calls - _of_row(self.solution.result.nfev, row) - self.calls * (not form.shape)
-        return Neighbourhood(form.problem, row, x, unit, self.limits._replace(calls=left))
+        may_not_end = self._program is None or self._program.open_loops or self._program.is_slow
+        if may_not_end and self._limited is None and left > 0:
+            # No probe may loop or integrate for very much longer than the answer does.
+            cost, arguments = form.problem.cost, form.problem.arguments(row)
+            reach = Reach.around(lambda p: cost(p, *arguments), x, *form.problem.box(row), deadline=0)
+            self._limited = (
+                form.problem if reach.is_unlimited else replace(form.problem, cost=reach.limiting(cost))
+            )
+            self.calls, left = self.calls + reach.calls, left - reach.calls
+        return Neighbourhood(self._limited or form.problem, row, x, unit, self.limits._replace(calls=left))
 
     def _flaw(self, row: int) -> Flaw | None:
         if row not in self._flaws:
