@@ -154,6 +154,22 @@ def test_constraints_are_never_broken_and_their_edge_is_reached():
     assert result.fun == pytest.approx(0.75, rel=1e-4)
 
 
+@pytest.mark.slow
+def test_integers_are_judged_with_the_reals_that_suit_them():
+    def cables(x):
+        """With the same diameter, one strand fewer is too weak and one more is heavier."""
+        strands, diameter, sag = x
+        return (strands + 6) * diameter * (1 + sag**2), [1 / (sag * diameter * strands**0.6)]
+
+    # At the limit the cost is (strands + 6) / strands**0.6 * (sag + 1 / sag), which is least at 9 and 1.
+    bounds, options = (
+        [(1, 20), (0.01, 10), (0.1, 5)],
+        {"integrality": [1, 0, 0], "output_bounds": [(None, 1)]},
+    )
+    runs = [thalweg.search(cables, bounds, max_evaluations=120, seed=seed, **options) for seed in range(6)]
+    assert sum(run.x[0] == 9 for run in runs) >= 3
+
+
 def test_statuses_say_what_went_wrong():
     def status(cost, **options):
         return thalweg.search(cost, [(0, 1)] * 2, max_evaluations=20, seed=0, **options).status

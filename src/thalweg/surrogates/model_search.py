@@ -21,6 +21,8 @@ EXPLORING_GAPS = {False: (3, 24), True: (2, 6)}  # By whether some variables are
 CROWD, EARLY = 3, 0.3  # With so many points under way, descents begin after this share of the exploring.
 ROUGHLY = 1e-3  # Of the spread of good costs. With discrete variables, only the last descent goes further.
 LAST_STRETCH = 7  # Its points, for each real variable.
+POLLED = 1e-2  # Of that spread. A descent whose step promises less has its integers' neighbours tried.
+AFTER_POLL = 3  # The points for each real variable that are kept from that.
 BETWEEN = {False: 2, True: 8}  # Points for each variable that explore between descents, by whether noisy.
 # Two descents agree if they end at the same point, or nearby at the same cost. In the unit cube:
 SAME_POINT, NEARBY, SAME_COST = 1e-8, 1e-2, 1e-8
@@ -165,6 +167,7 @@ class ModelSearch:
             state.designed += 1
             yield self._design[state.designed - 1]
         if samples.has_value.sum() >= 2:
+            yield from map(space.points, self._next_neighbour())
             if (region := self._region_for(index, rng)) is not None:
                 yield from map(space.points, self._descend(region, rng))
             yield from space.points(
@@ -178,6 +181,28 @@ class ModelSearch:
             ):
                 yield (variables.lower + steps).astype(variables.dtype)
             state.has_listed_all = True
+
+    def _next_neighbour(self) -> Iterator[np.ndarray]:
+        """If one is due. When none is left, the descent at the best point goes on."""
+        poll = self.state.poll
+        if poll.home is None or (poll.start is not None and self._may_poll):
+            return
+        for units in poll.candidates(self.space, self.samples, poll.home.centre) if self._may_poll else ():
+            poll.start = len(self.samples)
+            yield units
+            poll.lose(self.space, units)
+        self._end_poll()
+
+    @property
+    def _may_poll(self) -> bool:
+        has_time = self.budget - len(self.samples) >= AFTER_POLL * len(self.space.reals)
+        return has_time and self._is_mixed and not self.state.repeats.is_noisy
+
+    def _end_poll(self) -> None:
+        state = self.state
+        home = state.poll.end()
+        if state.region is None or state.region.centre != self.samples.ranked()[0]:
+            state.region, state.descending = home, []
 
     def _descend(self, region: TrustRegion, rng: np.random.Generator) -> Iterator[np.ndarray]:
         samples, state, index = self.samples, self.state, len(self.samples)
@@ -230,15 +255,15 @@ class ModelSearch:
             return None
         if state.repeats.blurs_limits(self.samples):
             return None
-        if self._is_mixed and self._is_last_stretch and not state.has_polished:
+        if self._is_mixed and self._is_last_stretch and not (state.has_polished or state.poll.home):
             state.has_polished, state.explore_until = True, 0
             best = int(self.samples.ranked()[0])
             if state.region is None or state.region.centre != best:
                 state.descending, state.region = [], self._region_around(best, 0, POLISH_RADIUS)
-        if index < state.explore_until:
+        if index < state.explore_until or (state.poll.home and not state.region):
             return None
         state.region = state.region or self._new_region(rng)
-        is_busy = self._is_last_stretch or (state.bfgs is not None and not self._is_crowded)
+        is_busy = self._is_last_stretch or ((state.bfgs or state.poll.is_gaining) and not self._is_crowded)
         if index < max(state.explored_at + state.gap, explored_first) or is_busy:
             return state.region
         state.explored_at = index
@@ -282,23 +307,66 @@ class ModelSearch:
         samples, state = self.samples, self.state
         samples.tell(index, cost, excesses)
         state.repeats.observe(index, samples)
-        if (region := state.region) is None or state.repeats.includes(index):
+        if state.repeats.includes(index) or not (state.region or state.poll.home):
             return
         with np.errstate(all="ignore"):
             best = int(samples.ranked()[0])
-            if index in state.descending:
-                state.descending.remove(index)
-                (region.follow if state.bfgs and index in state.bfgs.asked else region.observe)(
-                    index, samples
-                )
+            if not self._is_for_poll(index, best) and state.region:
+                self._learn(state.region, index, best)
+                (self._judge_neighbour if state.poll.home else self._judge_descent)(state.region, best)
+
+    def _is_for_poll(self, index: int, best: int) -> bool:
+        """Whether the poll takes this outcome. One that beats it from elsewhere ends it."""
+        space, samples, state, poll = self.space, self.samples, self.state, self.state.poll
+        if index == poll.start:
+            if samples.has_value[index]:
+                state.region = poll.descent()
             else:
-                least, most = EXPLORING_GAPS[self._is_mixed]
-                state.gap = least if index == best else min(1.5 * state.gap, most)
-                if index == best:  # Exploring has overtaken the descent.
-                    region.move_to(index, self.space, samples)
-                    state.bfgs, state.modelled = None, 0
-            if region.has_converged or self._is_futile(region, best):
-                self._end_descent(region)
+                poll.lose(space, samples.units[index])
+            return True
+        if poll.home and index == best and index not in state.descending:
+            if space.is_alike(samples.units[index], samples.units[poll.home.centre]):
+                poll.home.centre = index
+                return True
+            self._end_poll()
+        return False
+
+    def _learn(self, region: TrustRegion, index: int, best: int) -> None:
+        samples, state = self.samples, self.state
+        if index in state.descending:
+            state.descending.remove(index)
+            (region.follow if state.bfgs and index in state.bfgs.asked else region.observe)(index, samples)
+            return
+        least, most = EXPLORING_GAPS[self._is_mixed]
+        state.gap = least if index == best else min(1.5 * state.gap, most)
+        if index == best:  # Exploring has overtaken the descent.
+            region.move_to(index, self.space, samples)
+            state.bfgs, state.modelled = None, 0
+
+    def _judge_neighbour(self, region: TrustRegion, best: int) -> None:
+        state = self.state
+        if state.poll.is_decided(self.space, self.samples, region):
+            if region.centre == best:
+                state.poll.win(region)
+            else:
+                state.poll.lose(self.space, self.samples.units[region.centre])
+            state.region, state.descending = None, []
+
+    def _judge_descent(self, region: TrustRegion, best: int) -> None:
+        """One at the best point waits for a poll, once it has little left to gain."""
+        samples, state = self.samples, self.state
+        has_ended = region.has_converged or self._is_futile(region, best)
+        if (
+            region.centre == best
+            and self._may_poll
+            and list(state.poll.candidates(self.space, samples, best))
+        ):
+            spread = np.median(abs(samples.costs[samples.has_value] - samples.costs[best]))
+            if has_ended or (region.promise <= POLLED * spread and not samples.violations()[best]):
+                state.poll.home, state.region, state.descending = region, None, []
+                return
+        if has_ended:
+            self._end_descent(region)
 
     def _is_futile(self, region: TrustRegion, best: int) -> bool:
         """Whether a descent has joined an earlier one, or gains too slowly to matter."""

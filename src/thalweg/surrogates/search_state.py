@@ -8,6 +8,7 @@ import numpy as np
 from thalweg.surrogates.bfgs import Bfgs
 from thalweg.surrogates.exploration import Exploration
 from thalweg.surrogates.noise import Repeats
+from thalweg.surrogates.poll import Poll
 from thalweg.surrogates.trust_region import TrustRegion
 
 
@@ -31,6 +32,7 @@ class SearchState:
     differences: list[int] = field(default_factory=list)  # Samples too near another to help a model.
     repeats: Repeats = field(default_factory=Repeats)
     last: int | None = None  # The number of samples at which a noisy search ends, if before its budget.
+    poll: Poll = field(default_factory=Poll)
 
     def dumps(self) -> str:
         return json.dumps(asdict(self), default=np.ndarray.tolist)
@@ -38,7 +40,7 @@ class SearchState:
     @classmethod
     def loads(cls, text: str) -> "SearchState":
         fields = json.loads(text)
-        exploration, region = fields["exploration"], fields["region"]
+        exploration, poll = fields["exploration"], fields.setdefault("poll", {})
         fields["exploration"] = Exploration(
             np.array(exploration["hyperparameters"]), exploration["fitted_at"]
         )
@@ -46,7 +48,9 @@ class SearchState:
         if (bfgs := fields.get("bfgs")) is not None:
             names = (name for name in ("root", "step", "gradient", "direction") if bfgs[name] is not None)
             fields["bfgs"] = Bfgs(**bfgs | {name: np.array(bfgs[name]) for name in names})
-        if region is not None:
-            arrays = {name: np.array(region[name]) for name in ("axes", "hessians", "margins")}
-            fields["region"] = TrustRegion(**region | arrays)
+        for owner, key in (fields, "region"), (poll, "home"):
+            if (region := owner.get(key)) is not None:
+                arrays = {name: np.array(region[name]) for name in ("axes", "hessians", "margins")}
+                owner[key] = TrustRegion(**region | arrays)
+        fields["poll"] = Poll(**poll)
         return cls(**fields)

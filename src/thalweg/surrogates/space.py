@@ -18,6 +18,7 @@ class UnitCube:
         self.size, self.discrete = len(free), variables.integers | variables.all_fixed
         self.reals = np.flatnonzero(~self.discrete)
         self.unordered = np.isin(free, list(variables.choices))
+        self.ordered = self.discrete & ~self.unordered
         lower, upper = (
             np.where(self.discrete, end[free].astype(float), 0) for end in (variables.lower, variables.upper)
         )
@@ -41,6 +42,10 @@ class UnitCube:
         """The nearest coordinates that stand for a point."""
         units = np.clip(units, 0, 1)
         return self.units(self.points(units)) if self.discrete.any() else units
+
+    def is_alike(self, units: np.ndarray, other: np.ndarray) -> np.ndarray:
+        """Whether coordinates [..., size] have the other's values of the discrete variables."""
+        return (units == other)[..., self.discrete].all(axis=-1)
 
     def neighbours(self, point: np.ndarray, steps: int) -> Iterator[np.ndarray]:
         """The point with one real variable moved by so many units in the last place, away from its bounds."""

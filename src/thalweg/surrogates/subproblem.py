@@ -9,6 +9,7 @@ from scipy.optimize import minimize, nnls
 from thalweg.surrogates.quadratic import Quadratics
 
 PENALTY = 100.0  # On a limit that can't be met within the ball, where each model varies by about 1.
+MET = 0.01  # A step meets a limit that is within this share of the ball's radius.
 
 
 class HalfSpaces(NamedTuple):
@@ -63,6 +64,16 @@ def best_step(models: Quadratics, excesses: np.ndarray, walls: HalfSpaces) -> np
             options={"ftol": 1e-10, "maxiter": 30},
         ).x[:n]
     return found / max(np.linalg.norm(found), 1) if np.isfinite(found).all() else step
+
+
+def multipliers(models: Quadratics, excesses: np.ndarray, step: np.ndarray) -> np.ndarray:
+    """Lagrange's, of each limit at a step: by least squares over those that it meets."""
+    slopes, weights = models.slopes(step), np.zeros(len(excesses))
+    sizes = np.linalg.norm(slopes[1:], axis=1)
+    if (is_met := (excesses + models.at(step)[1:] > -MET * sizes) & (sizes > 0)).any():
+        normals = slopes[1:][is_met] / sizes[is_met, None]
+        weights[is_met] = np.maximum(np.linalg.lstsq(normals.T, -slopes[0], 1e-3)[0], 0) / sizes[is_met]
+    return weights
 
 
 def separating_wall(good: np.ndarray, bad: np.ndarray) -> HalfSpaces:

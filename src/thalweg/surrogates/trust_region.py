@@ -1,16 +1,17 @@
 """A descent in the real variables, by models within a trust region (Conn, Scheinberg and Vicente 2009).
 
-The region is an ellipsoid, which is reshaped towards the model's contours after each step. So a narrow valley
-comes to look round, whatever the units. Points may be asked for before earlier ones have been told.
+The region is an ellipsoid, which is reshaped towards the Lagrangian's contours after each step. So a narrow
+valley comes to look round, whatever the units. Points may be asked for before earlier ones have been told.
 """
 
+import math
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from thalweg.surrogates.quadratic import Quadratics, fit_quadratics
 from thalweg.surrogates.space import SampleSet, UnitCube
-from thalweg.surrogates.subproblem import HalfSpaces, best_step, separating_wall
+from thalweg.surrogates.subproblem import HalfSpaces, best_step, multipliers, separating_wall
 
 # Tuned on BBOB instances 1 to 10.
 POINTS_PER_COEFFICIENT, MAX_POINTS = 1.5, 100  # In a model.
@@ -23,6 +24,11 @@ MAX_RADIUS, MIN_RADIUS = 0.6, 1e-13
 RESOLUTION = 1e-12  # Of a cost, as a share of its size.
 PENALTY_RATIO = 1e3  # Of the worst cost's height to the range of all others.
 FARTHEST = 1e4  # In radii. Points beyond would only cost a model its digits.
+# Tuned on the mock simulators.
+OVERSHOOT = 0.1  # The share of an excess by which a step aims inside, lest steps only ever near the limit.
+# In radii, how far off a model takes these to be: the next integer or a tenth of its range; another choice.
+INTEGER_STEP, CHOICE_STEP = 0.1, 0.3
+TRUSTED = 3  # Borrowed slopes aren't checked until a descent has more points than this.
 
 
 @dataclass
@@ -38,6 +44,10 @@ class TrustRegion:
     costs: list[float] = field(default_factory=list)  # The centre's, after each of its samples.
     # By the index of each step under way: the radius, its length, the centre then, and the predicted changes.
     steps: dict[str, list[float]] = field(default_factory=dict)
+    multipliers: list[float] = field(default_factory=list)  # Of the limits, at the last step.
+    promise: float = math.inf  # The last step's change in the cost, foreseen or found, if the radius let it.
+    # Until it has enough points of its own, it borrows those with other integers, or this sample's choices.
+    lender: int | None = None
 
     @classmethod
     def around(cls, centre: int, first: int, radius: float, size: int, limits: int) -> "TrustRegion":
@@ -60,7 +70,7 @@ class TrustRegion:
         moves = (samples.units - centre)[:, space.reals]
         steps = moves @ np.linalg.inv(self.axes).T / self.radius
         lengths = np.linalg.norm(steps, axis=1)
-        is_usable = (samples.units == centre)[:, space.discrete].all(axis=1) & (lengths < FARTHEST)
+        is_usable = space.is_alike(samples.units, centre) & (lengths < FARTHEST)
         is_usable[: self.first] = is_usable[left_out] = False
         is_usable[self.centre] = True
         rows = np.flatnonzero(is_usable)
@@ -72,20 +82,26 @@ class TrustRegion:
         spread = _spread(steps[np.concatenate([known, awaited])])
         is_poised = bool(np.linalg.eigvalsh(spread)[0] > POISED)
         frame, origin = self.radius * self.axes, centre[space.reals]
-        models = None
-        if len(known) > n:
-            values = np.column_stack([samples.costs[known], samples.excesses[known]])
-            models = self._fit(steps[known], values - values[known == self.centre])
-        step = np.zeros(n)
-        if models is not None and (is_poised or not self.wants_geometry):
-            walls = _box_walls(origin, frame)
+        models, is_borrowing = None, self.lender is not None and len(known) <= 3 * n + 1
+        if is_borrowing:
+            is_kin = (samples.units == centre) | (samples.units == samples.units[self.lender])
+            is_lent = has_value & is_kin[:, space.unordered].all(axis=1)
+            rows, joint = _with_discrete(space, samples.units - centre, steps, is_lent)
+            models = self._fit(joint[: 2 * most], samples, rows[: 2 * most])
+        elif len(known) > n:
+            models = self._fit(steps[known], samples, known)
+        step, is_trusted = np.zeros(n), is_poised or (is_borrowing and len(known) <= TRUSTED)
+        if models is not None and (is_trusted or not self.wants_geometry):
+            walls, cautious = _box_walls(origin, frame), self._cautious(models)
             if len(failed):
                 wall = separating_wall(steps[known[lengths[known] < 4]], steps[failed])
                 walls = HalfSpaces(*map(np.concatenate, zip(walls, wall, strict=True)))
-            step = best_step(self._cautious(models), samples.excesses[self.centre], walls)
+            excesses = samples.excesses[self.centre]
+            step = best_step(cautious, excesses + OVERSHOOT * np.maximum(excesses, 0), walls)
             gaps = np.linalg.norm(steps[np.concatenate([awaited, failed])] - step, axis=1)
             if (gaps > 0.3 * np.linalg.norm(step)).all() and self._is_worth(step, models, samples, is_poised):
-                self._reshape(models.hessians[0])
+                self.multipliers = multipliers(cautious, excesses, step).tolist()
+                self._reshape(np.tensordot([1, *self.multipliers], models.hessians, 1))
                 return _moved(centre, space, frame @ step)
         self.wants_geometry = False
         step = _geometry_step(
@@ -93,9 +109,14 @@ class TrustRegion:
         )
         return _moved(centre, space, frame @ step)
 
-    def _fit(self, steps: np.ndarray, values: np.ndarray) -> Quadratics:
-        models = fit_quadratics(steps, values, self.hessians * self.radius**2)
-        models = Quadratics(*(np.where(np.isfinite(part), part, 0) for part in models))
+    def _fit(self, steps: np.ndarray, samples: SampleSet, rows: np.ndarray) -> Quadratics:
+        """Any columns of `steps` beyond the real variables' are fitted too, and then left out."""
+        n, values = len(self.axes), samples.values
+        hessians = np.zeros((len(self.hessians), steps.shape[1], steps.shape[1]))
+        hessians[:, :n, :n] = self.hessians * self.radius**2
+        gradients, hessians = fit_quadratics(steps, values[rows] - values[self.centre], hessians)
+        parts = gradients[:, :n], hessians[:, :n, :n]
+        models = Quadratics(*(np.where(np.isfinite(part), part, 0) for part in parts))
         self.hessians = models.hessians / self.radius**2
         return models
 
@@ -136,6 +157,7 @@ class TrustRegion:
                 min(distance / 2, 0.1),
             )
         self.centre, self.first, self.idle, self.costs = index, 0, 0, []
+        self.promise, self.lender = math.inf, None
 
     def resume(self, step: np.ndarray | None) -> None:
         """Go on from another method, whose last step this was if it got anywhere."""
@@ -163,8 +185,10 @@ class TrustRegion:
             self.radius *= 1 if samples.has_value[index] else DOUBTFUL_SHRINKAGE
             return
         (radius, length, _, is_poised, predicted, *changes), base = step, int(step[2])
-        ratio = 0.0
+        ratio, self.promise = 0.0, math.inf
         if samples.has_value[index]:
+            if length < 0.9:
+                self.promise = max(abs(predicted), abs(float(costs[index] - costs[base])))
             errors = abs(samples.excesses[index] - samples.excesses[base] - changes)
             self.margins = (self.margins + errors / (radius * max(length, 0.1)) ** 2) / 2
             if violations[base] > 0:
@@ -178,6 +202,8 @@ class TrustRegion:
         else:
             self.radius = min(self.radius, radius * (SHRINKAGE if is_poised else DOUBTFUL_SHRINKAGE))
             self.wants_geometry = True
+        if self.lender is not None and len(self.costs) == 1:  # Its first radius was only a guess.
+            self.radius = min(self.radius, 3 * radius * max(length, 0.05))
         self.radius *= min(1, MAX_RADIUS / self.reach)
 
 
@@ -186,6 +212,20 @@ def _is_penalty(costs: np.ndarray, centre: int) -> np.ndarray:
     worst = np.nanmax(costs)
     others = costs[costs < worst]
     return (costs == worst) & (len(others) > 2 and worst - costs[centre] > PENALTY_RATIO * np.ptp(others))
+
+
+def _with_discrete(
+    space: UnitCube, moves: np.ndarray, steps: np.ndarray, is_usable: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Samples, nearest first, and their steps with a column more for each discrete variable."""
+    offsets = np.where(
+        space.unordered, CHOICE_STEP * (moves != 0), INTEGER_STEP * moves * np.minimum(space.levels, 10)
+    )
+    joint = np.hstack([steps, offsets[:, space.discrete]])
+    lengths = np.linalg.norm(joint, axis=1)
+    rows = np.flatnonzero(is_usable & (lengths < FARTHEST))
+    rows = rows[np.argsort(lengths[rows], kind="stable")]
+    return rows, joint[rows]
 
 
 def _spread(steps: np.ndarray) -> np.ndarray:
