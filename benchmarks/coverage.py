@@ -70,7 +70,7 @@ def upper_quartile(p, y):
 
 
 def delayed(p, waits):
-    return -stats.expon.logpdf(waits, p[0], p[1])
+    return np.where(waits < p[0], np.inf, np.log(p[1]) + (waits - p[0]) / p[1])
 
 
 def nonsmooth(family, sets, seed=0):

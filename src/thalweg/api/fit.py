@@ -198,6 +198,9 @@ def maximum_likelihood(
     The function returns the sum over the data, or its terms, in natural logarithms: not their mean, and not
     twice the sum. The arguments are as in `least_squares`.
 
+    At kinks, jumps or an edge of the support, the errors come from sampling the likelihood. With kinks alone
+    and a term for each datum they are a sandwich estimate, so the terms may be any loss, in any units.
+
     >>> waits = np.array([0.4, 1.1, 2.3, 4.2])
     >>> rate = thalweg.maximum_likelihood(lambda p: np.sum(p[0] * waits - np.log(p[0])), bounds=[(0.01, 9)])
     >>> rate.x.round(3), np.sqrt(rate.covariance).round(3)

@@ -62,6 +62,10 @@ class Fit(Result):
     the negative log-likelihood. In a batch, each number about a problem becomes a map in the batch's shape,
     and a problem that failed has NaN in `params` and `stderr`. A member that has no meaning is None.
 
+    Where the cost isn't smooth across an error bar, as at a change point, the errors come from sampling the
+    likelihood, and `message` says so. They then scatter by about 4%. A batch samples when its errors are
+    first read, so its data must not change before then.
+
     >>> x = np.arange(5.0)
     >>> line = thalweg.fit(lambda x, slope, offset: slope * x + offset, x, [1.1, 2.9, 5.2, 6.8, 9.0])
     >>> round(line.params["slope"], 3), round(line.stderr["slope"], 3), line.dof
