@@ -95,7 +95,7 @@ def test_python_is_spared_most_of_a_long_run_of_failures():
 
     block = Block(ASK_COST, 0, np.arange(2500.0)[:, None], np.full(2500, math.nan), None)
     records = SimpleNamespace(ledger=[{"evaluations": 0}], array=lambda _: np.zeros((1, 1)))
-    program = SimpleNamespace(is_slow=True, open_loops=())
+    program = SimpleNamespace(is_slow=True, open_loops=set(), long_loops=set())
     deferrals.Deferrals(program, records, is_fit=False).answer(ask, block, math.inf)
     assert block.answered == 2500 and sum(x < 2000 for x in asked) < 200
     assert np.isfinite(block.values[-100:]).all()
@@ -234,6 +234,26 @@ def test_a_filter_is_never_made_far_wider_than_its_data():
     fit = thalweg.fit(blurred, x, y, [1, 1], seed=1)
     assert fit.success and fit.x == pytest.approx([3e8, 5], rel=1e-2)
     assert max(widths) <= 1e4
+
+
+@pytest.mark.slow
+def test_a_series_is_never_given_far_more_terms_than_its_guess():
+    def series(x, rate, terms):
+        counts.append(abs(terms))
+        return sum(rate**k for k in range(1, min(int(abs(terms)), 10**5))) * x
+
+    x, counts = np.arange(1.0, 31) * 1e6, []
+    fit = thalweg.fit(series, x, 0.75 * x, [0.4, 3], seed=1, compile=False, max_evaluations=400)
+    assert fit.chi2 < 1e-3 and max(counts) <= 3e4
+
+
+@pytest.mark.slow
+def test_python_is_not_left_with_a_series_too_long_for_compiled_code():
+    def series(x, rate, terms):
+        return sum(rate**k for k in range(1, int(abs(terms)))) * x
+
+    x = np.arange(1.0, 31) * 1e9
+    assert thalweg.fit(series, x, 0.75 * x, [0.4, 3], seed=1, compile=True, max_evaluations=2000).chi2 < 1e3
 
 
 def test_a_fit_goes_on_to_an_answer_that_needs_far_larger_arrays_than_its_start():

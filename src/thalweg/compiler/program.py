@@ -193,6 +193,7 @@ class Program:
         self.replay = Replay(Program(shown, example, batch, data), script) if shown and script else None
         self.files = compiled.traced.files  # Those that it holds as data.
         self.open_loops = compiled.traced.open_loops  # Where its `while` loops begin.
+        self.long_loops = compiled.traced.long_loops  # And the `for` loops whose length has no small bound.
         self.tolerance = compiled.traced.tolerance  # Beyond rounding: see `agreement`.
         self.scratch_elements = compiled.scratch_elements  # For the value at one point.
         self.data_bytes = compiled.data_bytes  # Of the copies of the user's data.

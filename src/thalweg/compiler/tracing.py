@@ -62,6 +62,7 @@ class Traced:
     changes: Changes = field(default_factory=Changes)
     files: tuple[WatchedFile, ...] = ()
     open_loops: frozenset[tuple[str, int]] = frozenset()
+    long_loops: frozenset[tuple[str, int]] = frozenset()
 
 
 _ALL_IGNORED = dict.fromkeys(np.geterr(), "ignore")
@@ -178,8 +179,8 @@ def _interpret(run: Interpreter, fun: Any, args: tuple[Any, ...], signature: Cos
         raise FinalError("has side effects, so the numbers that it reads can't be data")
     if _fixed_work(graph.root, Counter(node.region for node in graph.nodes.values())) > MAX_FIXED_WORK:
         raise FinalError(f"does over {MAX_FIXED_WORK:,} operations at one point, too many to interrupt")
-    files, loops = tuple(run.files.values()), frozenset(run.open_loops)
-    return Traced(graph, point, output, run.raised, run.tolerance, script, run.changes, files, loops)
+    files, loops = tuple(run.files.values()), (frozenset(run.open_loops), frozenset(run.long_loops))
+    return Traced(graph, point, output, run.raised, run.tolerance, script, run.changes, files, *loops)
 
 
 def _fixed_work(item: object, sizes: Counter[Region]) -> int:

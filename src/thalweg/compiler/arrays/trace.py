@@ -123,6 +123,7 @@ class Trace:
         self.raised = graph.false  # Whether a point needs Python, as far as `scope` has found.
         self.strict = ""  # "overflow" or "underflow", if NumPy may raise here for the first or for both.
         self.open_loops: set[tuple[str, int]] = set()  # The files and lines of those that may never end.
+        self.long_loops: set[tuple[str, int]] = set()  # Likewise, of those that end, but maybe very late.
         self.tolerance = 0.0  # The loosest to which a result so far agrees with Python's: see `agreement`.
         self.fixed_lengths = FixedLengths.NONE
         self.varying_lengths: set[FixedLengths] = set()  # The settings that would have changed this trace.

@@ -47,7 +47,7 @@ class Deferrals:
         loops = program.open_loops
         self._limits = {
             False: (IntegrationLimit(MAX_DEFERRED_STEPS, shrinks=True), LoopLimit(loops, MAX_TRIPS)),
-            True: (IntegrationLimit.optional(), LoopLimit(loops, LEAST_TRIPS)),
+            True: (IntegrationLimit.optional(), LoopLimit(loops | program.long_loops, LEAST_TRIPS)),
         }
 
     def answer(self, ask: Ask, block: Block, deadline: float) -> None:

@@ -1,4 +1,4 @@
-"""A limit on the user's `while` loops.
+"""A limit on the user's loops.
 
 A search goes to points that the user never chose, and at some an iteration never converges or a tank never
 empties. Such a point has no value. Python offers no hook but the debugger's, so the loops' lines are traced.
@@ -39,6 +39,9 @@ class LoopLimit:
             sys.settrace(self._outer)
 
     def _on_call(self, frame: FrameType, *_: object) -> Callable[..., Any] | None:
+        return frame.f_trace or self._tracer_of(frame)  # A generator that resumes goes on with its count.
+
+    def _tracer_of(self, frame: FrameType) -> Callable[..., Any] | None:
         code = frame.f_code
         if code.co_filename not in self._files:
             return None

@@ -26,7 +26,7 @@ Function = Callable[[np.ndarray], object]
 
 # All empirical.
 GROWTH = 24  # Of each kind of work, over the start's.
-LEAST_ELEMENTS, LEAST_STEPS, LEAST_TRIPS = 2**15, 1000, 20_000
+LEAST_ELEMENTS, LEAST_LINES, LEAST_STEPS, LEAST_TRIPS = 4096, 1024, 512, 20_000
 MARGIN = 8  # An answer has room if it needs no more than this share of the steps and trips.
 DECADES = 6  # That are scouted on each side of the start.
 _WHILE = re.compile(r"\s*while\b")
@@ -34,40 +34,56 @@ _LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "p
 
 
 class _Survey(LoopLimit):
-    """One call, traced: its `while` loops outside libraries, its solvers' steps and its largest array."""
+    """One call, traced: its lines and `while` loops outside libraries, its solvers' steps and its arrays."""
 
     def __init__(self, function: Function, x: np.ndarray, most_trips: int, steps: IntegrationLimit) -> None:
         self.loops: set[tuple[str, int]] = set()
         super().__init__(self.loops, most_trips)
-        self.elements, self.is_endless, self._seen = 0.0, False, set[CodeType]()
+        self.lines, self.is_endless, self._seen = 0.0, False, set[CodeType]()
+        self._solver: FrameType | None = None  # SciPy's. What it calls back says only that it is in trouble.
+        self.arrays: dict[tuple[CodeType, str], int] = {}  # The largest size of each function's variables.
         with suppress(Exception), steps, self:  # The fit may never come here, so this is no reason to end it.
             try:
                 function(x.copy())
             except Endless:
                 self.is_endless = True
             except MemoryError:
-                self.elements = math.inf
+                self.lines = math.inf
         self.steps = steps.steps
+
+    def outgrows(self, first: "_Survey") -> bool:
+        """An array may grow to the size of the data, as one does that a mask selects."""
+        data = max(first.arrays.values(), default=0)
+        return self.lines > max(GROWTH * first.lines, LEAST_LINES) or any(
+            size > max(GROWTH * first.arrays.get(name, data), data, LEAST_ELEMENTS)
+            for name, size in self.arrays.items()
+        )
 
     @property
     def _is_needed(self) -> bool:
         return True
 
-    def _on_call(self, frame: FrameType, *_: object) -> Callable[..., Any]:
-        code = frame.f_code
-        if code not in self._seen and not (file := code.co_filename).startswith(_LIBRARIES):
+    def _tracer_of(self, frame: FrameType) -> Callable[..., Any]:
+        code, file = frame.f_code, frame.f_code.co_filename
+        frame.f_trace_lines = is_own = not file.startswith(_LIBRARIES)
+        if is_own and code not in self._seen:
             self._seen.add(code)
-            self.loops |= {(file, n) for *_, n in code.co_lines() if n and _WHILE.match(getline(file, n))}
             self._files.add(file)
-        count = super()._on_call(frame)
-        frame.f_trace_lines = count is not None
+            self.loops |= {(file, n) for *_, n in code.co_lines() if n and _WHILE.match(getline(file, n))}
+        if self._solver is None and frame.f_globals.get("__name__", "").startswith("scipy."):
+            self._solver = frame
+        count = super()._tracer_of(frame)
 
         def on_event(frame: FrameType, event: str, value: object) -> Callable[..., Any]:
             if count:
                 count(frame, event, value)
-            if event == "return":
-                arrays = [v.size for v in (value, *frame.f_locals.values()) if type(v) is np.ndarray]
-                self.elements = max([self.elements, *arrays])
+            elif event == "line" and self._solver is None:
+                self.lines += 1
+            if event == "return" and frame is self._solver:
+                self._solver = None
+            for name, held in (("", value), *frame.f_locals.items()) if event == "return" else ():
+                if type(held) is np.ndarray:
+                    self.arrays[code, name] = max(self.arrays.get((code, name), 0), held.size)
             return on_event
 
         return on_event
@@ -75,7 +91,7 @@ class _Survey(LoopLimit):
 
 @dataclass(eq=False)
 class Reach:
-    # For each variable, the sizes within which the function's arrays stay small.
+    # For each variable, the sizes within which the function's arrays and loops stay short.
     smallest: np.ndarray
     largest: np.ndarray
     steps: int  # For an integration, or 0 if the start makes none.
@@ -92,7 +108,6 @@ class Reach:
         steps = first.steps and max(GROWTH * first.steps, LEAST_STEPS)
         trips = max(GROWTH * first.trips, LEAST_TRIPS)
         reach = cls(np.zeros(len(start)), np.full(len(start), math.inf), steps, trips, frozenset(first.loops))
-        most = max(GROWTH * first.elements, LEAST_ELEMENTS)
         for j in range(len(start)):
             for factor, sizes in ((10.0, reach.largest), (0.1, reach.smallest))[: 1 + bool(start[j])]:
                 point = start.copy()
@@ -101,9 +116,9 @@ class Reach:
                     if point[j] in (last, 0) or monotonic() >= deadline:
                         break
                     reach.calls += 1
-                    if (survey := reach._survey(function, point)).elements > most:
+                    if is_grown := (survey := reach._survey(function, point)).outgrows(first):
                         sizes[j] = math.sqrt(abs(last * point[j])) or abs(point[j]) / 2
-                    if survey.elements > most or survey.is_endless:
+                    if is_grown or survey.is_endless:
                         break
         return reach
 
@@ -132,7 +147,7 @@ class Reach:
 
         def limited(p: np.ndarray, *data: object) -> Value:
             if (abs(p) < self.smallest).any() or (abs(p) > self.largest).any():
-                raise Endless("The function's arrays would be far larger here than at the start.")
+                raise Endless("The function would need far more work here than at the start.")
             with self._integration_limit(), LoopLimit(self.loops, self.trips):
                 try:
                     return function(p, *data)

@@ -122,6 +122,8 @@ def _run_uncertain(run: Run, count: Node, trip: Trip) -> None:
     """A loop whose number of trips is known only at run time."""
     limit = min(count.high, MAX_WHILE_TRIPS)
     run.defer(count > limit)
+    if count.high > limit and run.location and not run.frame.is_a_rule:
+        run.long_loops.add(run.location)
     schedule, end = _Schedule(run), run.target()
 
     def trip_or_leave(index: Index) -> None:
