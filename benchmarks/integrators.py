@@ -241,7 +241,7 @@ def fits(count, looped):
         f"{np.mean(costs <= at_truth[:looped]):.2%}",
         "1.0",
     )
-    # With no bounds some steps make the first cases negative. odeint then fails, so Python must answer.
+    # With no bounds some steps make the first cases negative. odeint then fails, and a shorter step follows.
     for name, bounds in {
         "thalweg.fit, with compiling": None,
         "The same, within bounds": [(0, 1)] * 3,
