@@ -115,9 +115,8 @@ def check_callable(problem: FitProblem) -> None:
     errors, row = list[Exception](), int(np.argmax((problem.lower < problem.upper).any(axis=1)))
     for point in _trials(problem.filled_starts()[row % len(problem.starts)], *problem.box(row)):
         try:
-            heard = (
-                hushed() if errors or np.isnan(problem.starts).any() else nullcontext()
-            )  # The user's start.
+            is_users_start = not (errors or np.isnan(problem.starts).any())
+            heard = nullcontext() if is_users_start else hushed()
             with heard, IntegrationLimit.optional(), suppress(EndlessIntegration):
                 problem.cost(point, *problem.arguments(row))
             return

@@ -27,13 +27,13 @@ NEAR = 0.25  # As a share of each variable.
 
 
 @dataclass
-class _Tally:
+class _Streak:
     failures: int = 0  # Answers in a row that were in vain.
     passed_over: int = 0  # Points since the last answer.
 
 
 class Deferrals:
-    """For the records of one chunk. Each problem has its own tallies, so chunks and deadlines change nothing.
+    """For the records of one chunk. Each problem has its own counts, so chunks and deadlines change nothing.
 
     An answer is in vain if it has no value. A fit is stricter with a remote point, one far from a best point
     that compiled code did answer: Python gets little time there, and its cost must rival the best.
@@ -42,7 +42,7 @@ class Deferrals:
     def __init__(self, program: Program, records: Records, is_fit: bool) -> None:
         self._records = records
         self._is_rationed, self._is_fit = program.is_slow or is_fit, is_fit
-        self._tallies: defaultdict[tuple[int, bool], _Tally] = defaultdict(_Tally)
+        self._streaks: defaultdict[tuple[int, bool], _Streak] = defaultdict(_Streak)
         self._least: dict[int, float] = {}  # Of Python's costs.
         loops = program.open_loops
         self._limits = {
@@ -88,21 +88,23 @@ class Deferrals:
         problem, least = point.problem, self._least.get(point.problem, math.inf)
         is_far = (abs(point.points[0, : len(centre)] - centre) > NEAR * abs(centre))[centre != 0].any()
         is_remote = bool(self._is_fit and lowest < least and is_far)
-        tally = self._tallies[problem, is_remote]
+        streak = self._streaks[problem, is_remote]
         gap = (
-            (tally.failures + REMOTE_FAILURES) ** 2 if is_remote else (tally.failures - TRUSTED_FAILURES) // 2
+            (streak.failures + REMOTE_FAILURES) ** 2
+            if is_remote
+            else (streak.failures - TRUSTED_FAILURES) // 2
         )
-        if tally.passed_over < gap - 1:
+        if streak.passed_over < gap - 1:
             point.values[...] = math.nan
             if point.gradients is not None:
                 point.gradients[...] = math.nan
-            point.answered, tally.passed_over = 1, tally.passed_over + 1
+            point.answered, streak.passed_over = 1, streak.passed_over + 1
             return
         self._ask(ask, point, deadline, is_remote)
         if point.answered:
             cost = point.values.item(0)
             is_of_use = cost <= lowest + abs(lowest) if is_remote else not math.isnan(cost)
-            tally.failures, tally.passed_over = 0 if is_of_use else tally.failures + 1, 0
+            streak.failures, streak.passed_over = 0 if is_of_use else streak.failures + 1, 0
             self._least[problem] = min(least, cost)
 
 
