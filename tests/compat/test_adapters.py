@@ -12,6 +12,7 @@ from scipy.optimize import LinearConstraint, NonlinearConstraint
 import thalweg.compat.scipy as ours
 from tests.local.problems import rosenbrock
 from thalweg.compat.scipy._calls import ADAPTERS, FREE_TRACINGS, RETRACED, listeners
+from thalweg.compiler.cache.entries import Cache
 
 T = np.linspace(0, 4, 30)
 Y = 3 * np.exp(-0.7 * T) + 0.05 * np.sin(11 * T)
@@ -154,6 +155,24 @@ def test_a_loop_that_needs_new_code_at_each_call_stops_compiling(calls):
         data = np.arange(size * 1.0)
         assert_allclose(ours.brent(lambda x, data: np.sum((x - data) ** 2), (data,)), data.mean())
     assert calls == [("SciPy", None)] * FREE_TRACINGS + [("SciPy", RETRACED)] * 3
+
+
+@pytest.mark.parametrize("sigma", [None, 1 + T])
+def test_a_first_fit_traces_its_model_once(calls, sigma):
+    def model(t, height, rate):
+        return height * np.exp(-rate * t)
+
+    before = Cache.misses
+    ours.curve_fit(model, T, Y, sigma=sigma)
+    assert Cache.misses == before + 1 and calls == [("Thalweg", None)]
+
+
+def test_a_loop_of_fits_notices_whether_its_model_still_compiles(calls):
+    expected = scipy.optimize.curve_fit(decay, T, Y)[0]
+    for one in (lambda: 1, *[lambda: bool(os.getpid())] * 2, lambda: 1):
+        found = ours.curve_fit(lambda t, height, rate, *, one=one: one() * decay(t, height, rate), T, Y)[0]
+        assert_allclose(found, expected, rtol=1e-5)
+    assert [reason is None for _, reason in calls] == [True, False, False, True]
 
 
 def test_basinhopping_keeps_a_minimum_at_a_kink():

@@ -20,7 +20,7 @@ class Evaluator(Protocol):
         """
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Cost:
     fun: Any  # Called as fun(x, *args, *row of the batch); or a Kernel.
     example: np.ndarray  # Any point, in the shape and dtype that user code sees.

@@ -172,6 +172,12 @@ def _of_plain(
     return Formulation(problem, (), "squares", is_absolute, len(y), residuals, None, model)
 
 
+def cost_of_model(model: Function, has_sigma: bool, loss: RobustLoss | None) -> Function:
+    """The cost of (p, x, sigma, y) that `of_model` makes for one whole row, to learn whether it compiles."""
+    deviations = _weighted(model) if has_sigma else _plain(model)
+    return sum_of_squares(deviations if loss is None else _flattened(deviations, loss))
+
+
 def _remembering(model: Function, point: np.ndarray, curve: object) -> Function:
     """So that the call which showed the model's shape is a simulator's first trial."""
     known, kept = tuple(point), np.array(curve)

@@ -16,7 +16,7 @@ def equality_tolerance(limit: float, typical: float, dtype: np.dtype) -> float:
     return _EQUALITY_SHARES[dtype.char] * (abs(limit) or min(typical, 1) or 1)
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Constraints:
     """The linear rows, and then one for each value of the user's functions. It holds no user code."""
 

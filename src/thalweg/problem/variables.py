@@ -18,7 +18,7 @@ HEADROOM = 32
 WARP_DECADES = (8, 4, 12)
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Variables:
     """Arrays named in the singular have an entry for each variable.
 

@@ -40,6 +40,7 @@ class Allowance:
     tracings: float = FREE_TRACINGS
     refusal: str | None = None  # What the last of them found.
     numbers_are_data: bool | None = None  # None until that has been tried.
+    was_compiled: bool = False  # At the latest call.
 
     def spend(self, refusal: str | None) -> None:
         self.tracings, self.refusal = self.tracings - 1, refusal
@@ -83,8 +84,10 @@ def adapter(function: Callable[Arguments, Outcome]) -> Callable[Arguments, Outco
         finally:
             _current.reset(token)
             NUMBERS_ARE_DATA.reset(numbers)
-            if call.allowance is not None and Cache.misses != before:
-                call.allowance.spend(call.reason)
+            if call.allowance is not None:
+                call.allowance.was_compiled = bool(call.solver and not call.reason)
+                if Cache.misses != before:
+                    call.allowance.spend(call.reason)
             for listener in listeners:
                 listener(call)
 
@@ -150,6 +153,12 @@ def why_not_compile(fun: object) -> str | None:
         call.allowance.tracings = min(call.allowance.tracings + 1 / CALLS_FOR_A_TRACING, FREE_TRACINGS)
         NUMBERS_ARE_DATA.set(bool(call.allowance.numbers_are_data))
     return None if call.allowance.tracings >= 1 else call.allowance.refusal or RETRACED
+
+
+def was_compiled() -> bool:
+    """After `why_not_compile`: whether the last call like the present one was."""
+    allowance = _current.get().allowance
+    return allowance is not None and allowance.was_compiled
 
 
 @functools.lru_cache(256)

@@ -10,7 +10,7 @@ from typing import TypeVar
 import numpy as np
 from scipy.optimize import OptimizeResult, approx_fprime
 
-from thalweg.compat.scipy._calls import callers_level, note, why_not_compile
+from thalweg.compat.scipy._calls import callers_level, note, was_compiled, why_not_compile
 from thalweg.compiler.agreement import Surroundings, agrees, reconcile
 from thalweg.compiler.cache.entries import Cache
 from thalweg.compiler.differences import finite_differences
@@ -27,10 +27,17 @@ Value = float | np.ndarray
 FLOAT = np.dtype(np.float64)
 
 
-def refusal(fun: Function, x: np.ndarray, args: tuple[object, ...]) -> str | None:
-    """Why a function that returns an array is to run as Python, if it is."""
+def refusal(
+    fun: Function, tried: Function, x: np.ndarray, args: tuple[object, ...], vector: bool
+) -> str | None:
+    """Why a fit of the user's function is to run as Python, if it is. `tried` is what to trace for that.
+
+    In a loop that has compiled, the fit is left to find out for itself.
+    """
+    if (reason := why_not_compile(fun)) or was_compiled():
+        return reason
     try:
-        return build_program(fun, x, args=args, vector=True).slower_than_python
+        return build_program(tried, x, args=args, vector=vector).slower_than_python
     except CompileError as error:
         return str(error)
 

@@ -32,9 +32,11 @@ from thalweg.compat.scipy._least_squares import (
     only_for_scipy,
     placed,
     read_start,
+    robust_loss,
 )
 from thalweg.compat.scipy._scipys import leaves_derivatives, reason_for_python
 from thalweg.compiler.ir.least_squares.gram import MAX_VARIABLES
+from thalweg.fitting.formulation import cost_of_model
 from thalweg.fitting.inputs.data import is_finite
 from thalweg.fitting.result import Fit
 from thalweg.problem.arguments import Function
@@ -62,7 +64,9 @@ def curve_fit(**given: Any) -> tuple[Any, ...]:
     f = given["f"]
     residuals, first = _residuals(f, data.pop("curve"), data["x"], data["y"], data["sigma"])
     start, first = approach(residuals, (), start, first, options)
-    reason = why_not_compile(f) or refusal(_taking_an_array(f), start[0], (data["x"],))
+    sigma = data["sigma"] if np.ndim(data["sigma"]) < 2 else None
+    cost = cost_of_model(_without_names(f), sigma is not None, robust_loss(options))
+    reason = refusal(f, cost, start[0], (data["x"], sigma, data["y"]), vector=False)
     is_described = is_full or options.get("loss", "linear") != "linear"
     if reason and (found := _at_once(residuals, start, first, options, data["absolute_sigma"])):
         note("Thalweg", reason)
@@ -121,12 +125,16 @@ def _taking_an_array(f: Function) -> Function:
     return lambda p, x: f(x, *p)
 
 
+def _without_names(f: Function) -> Function:
+    return lambda x, *p: f(x, *p)
+
+
 def _fit(f: Function, problem: Given, options: Given, reason: str | None) -> Fit:
     limit = evaluation_limit(options)
     loss = {name: options[name] for name in ("loss", "f_scale") if name in options}
     fit = partial(
         thalwegs_fit,
-        lambda x, *p: f(x, *p),
+        _without_names(f),
         **problem,
         **loss,
         compile=False if reason else "auto",

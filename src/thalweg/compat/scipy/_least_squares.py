@@ -18,14 +18,13 @@ from thalweg.compat.scipy._calls import (
     callers_level,
     changed,
     note,
-    why_not_compile,
 )
 from thalweg.compat.scipy._compiled import refusal
 from thalweg.compat.scipy._scipys import run_scipys
 from thalweg.compiler.ir.least_squares.gram import MAX_VARIABLES
 from thalweg.driver.refit import BareDescent, descend_in_python
 from thalweg.fitting.inputs.data import is_finite
-from thalweg.fitting.inputs.losses import ROBUST, read_loss
+from thalweg.fitting.inputs.losses import ROBUST, RobustLoss, read_loss
 from thalweg.fitting.problem import filled
 from thalweg.problem.arguments import Function
 from thalweg.problem.options import extra_arguments
@@ -137,7 +136,7 @@ def descend_at_once(
     options: Given,
 ) -> BareDescent:
     """As `descend_in_python`, with the loss and the limit of these options."""
-    loss, limit = read_loss(*_loss(options), ("linear",)), evaluation_limit(options)
+    loss, limit = robust_loss(options), evaluation_limit(options)
     if loss is None:
         return descend_in_python(fun, jac, args, start[0], first, start[1], limit)
 
@@ -167,6 +166,10 @@ def _loss(options: Given) -> tuple[str, float]:
     return options.get("loss", "linear"), options.get("f_scale", 1.0)
 
 
+def robust_loss(options: Given) -> RobustLoss | None:
+    return read_loss(*_loss(options), ("linear",)) if options else None
+
+
 def _descend(
     fun: Function, x0: object, args: tuple[object, ...], jac: Any, bounds: object, options: Given
 ) -> Descended | None:
@@ -177,7 +180,7 @@ def _descend(
     if (inside := placed(start, start.size, bounds, options.get("method"))) is None:
         return None
     start, box = inside
-    reason = why_not_compile(fun) or refusal(fun, start, args)
+    reason = refusal(fun, fun, start, args, vector=True)
     first = np.array(returned := fun(start.copy(), *args), ndmin=1)
     if first.dtype != float or first.ndim != 1 or first.size < start.size or not is_finite(first):
         return None
