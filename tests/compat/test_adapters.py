@@ -175,6 +175,19 @@ def test_a_loop_of_fits_notices_whether_its_model_still_compiles(calls):
     assert [reason is None for _, reason in calls] == [True, False, False, True]
 
 
+@pytest.mark.parametrize("method", ["BFGS", "L-BFGS-B", "SLSQP"])
+def test_njev_counts_the_calls_of_jac(method):
+    points = []
+
+    def jac(x):
+        points.append(x)
+        return [2 * (x[0] - 1), 0]  # The level direction is followed by costs alone.
+
+    limit = {"type": "ineq", "fun": lambda x: 5 - x[0]} if method == "SLSQP" else ()
+    result = ours.minimize(lambda x: (x[0] - 1) ** 2, [3, 3], jac=jac, method=method, constraints=limit)
+    assert result.njev == len(points) < result.nfev
+
+
 def test_basinhopping_keeps_a_minimum_at_a_kink():
     def cost(x):
         return min(4 * abs(x[0]), (x[0] - 3) ** 2 + 1)

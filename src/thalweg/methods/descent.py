@@ -41,6 +41,7 @@ class Descent(Solver):
 
     def __post_init__(self) -> None:
         self.size = self.starts.shape[1]
+        self.gradients = 0  # How many a single problem took, once it has ended.
         if self.box is not None:
             self.box, self.own_box = hull(self.box)
             self.has_own_tables |= self.own_box is not None
@@ -71,6 +72,7 @@ class Descent(Solver):
             fields["on_bound"] = (fields["x"] == ends[0]) | (fields["x"] == ends[1])
 
     def finish(self, records: Records, fields: dict[str, Any]) -> None:
+        self.gradients = records.ledger["gradients"].item()
         if math.isnan(fields["jac"][0]) and np.isnan(fields["jac"]).all():
             fields["jac"] = None
         if "on_bound" in fields:

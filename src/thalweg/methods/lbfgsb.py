@@ -14,7 +14,6 @@ from thalweg.methods.quasi_newton import QuasiNewton
 @dataclass(eq=False)
 class LbfgsB(QuasiNewton):
     insists_on_differences: bool = False  # Even where the cost compiles.
-    gradients: int = 0  # How many the run took, once it has ended.
 
     def use_steps(self, lengths: np.ndarray, relative: bool) -> None:
         """Of the finite differences, one for each variable."""
@@ -32,5 +31,4 @@ class LbfgsB(QuasiNewton):
 
     def finish(self, records: Records, fields: dict[str, Any]) -> None:
         super().finish(records, fields)
-        is_exact = records.stepper.fields["lbfgs"]["gradient"]
-        self.gradients = fields["nfev"] if is_exact else int(records.state["lbfgs"]["gradients"][0])
+        self.gradients += records.state["lbfgs"]["gradients"].item()

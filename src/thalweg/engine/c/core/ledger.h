@@ -90,6 +90,7 @@ typedef struct {
     wide restart_cost;
     whole history_count;
     whole history_gap;
+    whole gradients;  // The evaluations that came with one.
 } Ledger;
 
 DEVICE_FN GLOBAL const char *tables_of(const Rules *rules, GLOBAL const char *record, GLOBAL const char *shared) {
@@ -164,6 +165,7 @@ DEVICE_FN void ledger_count_costs(Team team, const Rules *rules, Ledger *ledger,
         team_copy(ARRAY(real, rules->best), point, rules->size);
     }
     ledger->evaluations += answered * layout.evaluations;
+    ledger->gradients += answered * layout.has_gradient;
 }
 
 // Take the next `answered` of the granted answers. Returns whether the stepper should now step.

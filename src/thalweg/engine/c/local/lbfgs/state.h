@@ -175,7 +175,7 @@ typedef struct {
     whole defers;  // Whether it ends, as STOPPED, where it would call its first test.
     whole close_iterations;  // Those since its steps became short, while it defers.
     whole iterations;
-    whole gradients;
+    whole gradients;  // By differences.
     whole has_gradient;  // At x.
     wide cost;
     wide gap;
@@ -313,7 +313,6 @@ DEVICE_FN void lbfgs_ask(Lbfgs run, offset point, offset gradient, whole next) {
     const Request request = {run.settings->gradient ? ASK_GRADIENT : ASK_COST, 1, point, run.settings->value, gradient};
     run.state->request = request;
     run.state->phase = next;
-    run.state->gradients += run.settings->gradient;
 }
 
 // Asks for the cost at the trial point, which has displaced the oldest pair if every slot was in use.
