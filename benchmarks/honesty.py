@@ -62,10 +62,33 @@ def lattice(function, size, reach):
     return Problem(function.__name__, "lattice", lambda x: cost(x) + 0.1, [(-reach, reach)] * size, 0.1, None)
 
 
+def waves(size, rng):
+    """Ripples in twice as many directions as there are variables, so that the minima never repeat."""
+    numbers, centre = rng.normal(0, 2, (2 * size, size)), rng.uniform(-3, 3, size)
+
+    def cost(x):
+        return np.sum(1 - np.cos(numbers @ (x - centre))) + np.sum((x - centre) ** 2) / 20 + 0.1
+
+    return Problem("waves", "irregular", cost, [(-6, 6)] * size, 0.1, None)
+
+
+def wells(size, rng, count=20):
+    """Gaussian wells, of which the deepest is no wider than the rest."""
+    centres, steepness = rng.uniform(-4, 4, (count, size)), rng.uniform(0.5, 2, (count, size)) / size
+    depths = np.append(10, rng.uniform(2, 9.5, count - 1))
+
+    def cost(x):
+        return 10.1 - np.max(depths * np.exp(-np.sum(steepness * (x - centres) ** 2, axis=1)))
+
+    return Problem("wells", "irregular", cost, [(-5, 5)] * size, 0.1, None)
+
+
 def many_minima(draw):
+    rng = np.random.default_rng(draw)
+    irregular = [family(size, rng) for family in (waves, wells) for size in (3, 4, 5, 6)]
     lattices = [(rugged.rastrigin, size, 5.12) for size in (2, 5, 7)]
     lattices += [(rugged.griewank, 4, 600), (rugged.griewank, 8, 600), (rugged.ackley, 8, 32)]
-    return [*(lattice(*shape) for shape in lattices), *map(sum_of_terms, hard_fits.draw(draw))]
+    return [*(lattice(*shape) for shape in lattices), *irregular, *map(sum_of_terms, hard_fits.draw(draw))]
 
 
 def outcomes(run, cases, seeds):

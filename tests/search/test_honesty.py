@@ -36,6 +36,15 @@ def test_the_rates_of_the_honesty_benchmark(kind, seeds):
     assert np.mean(solved) >= 0.95
 
 
+@pytest.mark.slow
+def test_success_is_seldom_false_among_very_many_minima():
+    cases = [problem for problem in honesty.many_minima(draw=5) if problem.kind != "sum of terms"]
+    by_kind = honesty.outcomes(honesty.SOLVERS["`search`"][0], cases, seeds=10)
+    solved, claimed, _ = np.concatenate(list(by_kind.values())).T
+    assert np.mean(claimed > solved) <= 0.05  # Several standard errors above the rate.
+    assert np.mean(solved * claimed) >= 0.9
+
+
 @pytest.mark.parametrize(
     "options",
     [

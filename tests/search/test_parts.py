@@ -88,10 +88,32 @@ def test_more_restarts_must_agree_where_a_variable_has_no_effect():
     assert np.median([run.agreed for run in runs]) == 8
 
 
-def test_more_restarts_must_agree_where_distinct_minima_have_the_best_cost():
-    lattice = honesty.lattice(rastrigin, 4, 5.12)
-    runs = [search(lattice.cost, lattice.bounds, seed=seed) for seed in range(100)]
-    assert sum(run.success and not lattice.is_solved(run.x) for run in runs) <= 15  # A third, without.
+def test_one_more_restart_must_agree_among_a_crowd_of_minima():
+    lattice = honesty.lattice(rastrigin, 2, 5.12)
+    assert np.median([search(lattice.cost, lattice.bounds, seed=seed).agreed for seed in range(10)]) == 3
+
+
+def test_hops_lead_to_the_lowest_of_a_lattice_of_minima():
+    lattice = honesty.lattice(rastrigin, 8, 5.12)
+    runs = [search(lattice.cost, lattice.bounds, seed=seed) for seed in SEEDS]
+    assert sum(run.success and lattice.is_solved(run.x) for run in runs) >= 19
+
+
+def test_a_minimum_far_below_the_rest_needs_no_further_agreement():
+    def ripples_around_a_pit(x):
+        return np.sum(x**2 / 50 - np.cos(3 * x) / 4) - 30 * np.exp(-(x @ x))
+
+    assert np.median([search(ripples_around_a_pit, BOX, seed=seed).agreed for seed in range(10)]) == 2
+
+
+def test_perturbation_finds_a_well_that_needs_another_coordinate_to_stay_right():
+    def cost(x):
+        is_in_well = x[0] > 2 and abs(x[3] - 1) < 1e-6
+        return (
+            (x[0] + 1) ** 2 + (x[1] ** 2 - 9) ** 2 / 9 + x[1] + x[2] ** 2 + (x[3] - 1) ** 2 - 100 * is_in_well
+        )
+
+    assert sum(search(cost, [(-5, 5)] * 4, seed=seed).fun < -50 for seed in SEEDS) >= 4
 
 
 @pytest.mark.slow
@@ -111,8 +133,9 @@ GUARDS = {
     "one_basin": test_restarts_end_early_in_one_basin,
     "hopeless": test_restarts_with_no_hope_of_the_best_cost_end_early,
     "multistart": test_multistart_descends_into_a_well_that_the_populations_missed,
-    "perturbation": test_perturbation_rescues_a_peak_that_has_gone_astray,
-    "rival_agreement": test_more_restarts_must_agree_where_distinct_minima_have_the_best_cost,
+    "perturbation": test_perturbation_finds_a_well_that_needs_another_coordinate_to_stay_right,
+    "rival_agreement": test_one_more_restart_must_agree_among_a_crowd_of_minima,
+    "hops": test_hops_lead_to_the_lowest_of_a_lattice_of_minima,
     "warps": test_honesty.test_only_the_frequency_has_wide_bounds,
     "newton_test": test_honesty.test_a_batch_marks_its_undetermined_variables,
     "strict_agreement": partial(test_honesty.test_restarts_along_a_crease_dont_agree, 1000),

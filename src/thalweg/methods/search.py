@@ -141,6 +141,7 @@ class SearchSolver(Solver):
         )
         starts = np.zeros((0, n)) if self.starts is None else self.variables.rows(self._starts_of(0))
         size, racers = self.variables.size, c_enum("RepeatsSize")["REPEATS_CANDIDATES"]
+        kept = c_enum("MinimaSize")["KEPT_MINIMA"] if polish["enabled"] else 0
         return {
             "seed": self.seed,
             "without": self._without,
@@ -157,6 +158,7 @@ class SearchSolver(Solver):
                 "columns": RecordArray("wide", (basis, _padded(basis))),
             },
             "polish": polish,
+            "minima": {"costs": RecordArray("real", (kept,)), "places": RecordArray("real", (kept, n))},
             "stopping": self._stopping(),
             "handler": handler_settings(self.constraints, block, batch),
             **dict.fromkeys(("minimum", "centre", "answer", "agreed"), RecordArray("real", (n,))),

@@ -7,6 +7,7 @@
 #ifndef THALWEG_GLOBAL_AGREEMENT_H
 #define THALWEG_GLOBAL_AGREEMENT_H
 
+#include "minima.h"
 #include "restarts.h"
 
 #define SAME_PLACE (100 * RESOLUTION)  // Relative to each coordinate.
@@ -14,39 +15,17 @@
 #define GENEROUS 30         // A bound this many times the size of its variable.
 #define GENEROUS_VARIABLES 6  // Among more, one is often that small by chance, so it must be smaller still.
 #define LEVEL_AGREEMENTS 6  // Further restarts that must agree where the answer may be on a plateau.
-#define ELSEWHERE_AGREEMENTS 2  // The same, where distinct minima have its cost, as those around a lower one often do.
-
-// How far a coordinate may be from u, and still be the same.
-DEVICE_FN real place_slack(Team team, const SearchSettings *s, whole j, real u) {
-    return SAME_PLACE * MIN(MAX(fabs(u), TABLE(real, s->space.small)[j]), TABLE(real, s->space.width)[j]);
-}
 
 DEVICE_FN bool restart_is_at_agreed_place(Team team, const SearchSettings *s) {
     GLOBAL const real *answer = ARRAY(real, s->answer), *agreed = ARRAY(real, s->agreed);
     bool apart = false;
     EACH(j, s->space.free) {
-        const real slack = place_slack(team, s, j, agreed[j]);
-        if (!space_is_integer(team, &s->space, j)) apart |= fabs(answer[j] - agreed[j]) > slack;
+        const real size = MIN(MAX(fabs(agreed[j]), TABLE(real, s->space.small)[j]), TABLE(real, s->space.width)[j]);
+        if (!space_is_integer(team, &s->space, j)) apart |= fabs(answer[j] - agreed[j]) > SAME_PLACE * size;
         else
             apart |= space_decode_one(team, &s->space, j, answer[j]) != space_decode_one(team, &s->space, j, agreed[j]);
     }
     return !team_any(team, apart);
-}
-
-// Whether the answer differs from the best before it by more than signs and order, which are a model's usual
-// symmetries.
-DEVICE_FN bool restart_is_elsewhere(Team team, const SearchSettings *s) {
-    GLOBAL const real *answer = ARRAY(real, s->answer), *agreed = ARRAY(real, s->agreed);
-    const whole n = s->space.free;
-    bool is_new = false;
-    EACH(j, n) {
-        const real slack = 10 * place_slack(team, s, j, answer[j]);
-        bool is_known = space_is_integer(team, &s->space, j);
-        for (whole i = 0; i < n && !is_known; i++)
-            is_known = fabs(fabs(answer[j]) - fabs(agreed[(i + j) % n])) <= slack;
-        is_new |= !is_known;
-    }
-    return team_any(team, is_new);
 }
 
 DEVICE_FN wide restart_precision(const SearchState *state) {
@@ -85,12 +64,13 @@ DEVICE_FN bool restart_finds_bounds_generous(Team team, const SearchSettings *s)
 }
 
 // The restarts that must agree. A variable that has no effect at the answer may have one elsewhere, and agreement is
-// worth less once a restart has ended at another cost.
-DEVICE_FN whole agreement_needed(const SearchSettings *s, const SearchState *state) {
-    if (s->stopping.agree < 2 || state->ledger.evaluations >= s->stopping.caution) return s->stopping.agree;
-    if (state->agreed_is_level && USES(PART_LEVEL_AGREEMENT)) return s->stopping.agree + LEVEL_AGREEMENTS;
-    const whole rivals = (state->restarts > state->agreed) + (state->agreed_elsewhere ? ELSEWHERE_AGREEMENTS : 0);
-    return s->stopping.agree + (USES(PART_RIVAL_AGREEMENT) ? rivals : 0);
+// worth less once a restart has ended at another cost. Those doubts lapse, but that of a crowd of minima never does.
+DEVICE_FN whole agreement_needed(Team team, const SearchSettings *s, const SearchState *state) {
+    if (s->stopping.agree < 2) return s->stopping.agree;
+    const bool is_early = state->ledger.evaluations < s->stopping.caution;
+    if (is_early && state->agreed_is_level && USES(PART_LEVEL_AGREEMENT)) return s->stopping.agree + LEVEL_AGREEMENTS;
+    const bool has_rivals = (is_early && state->restarts > state->agreed) || minima_are_crowded(team, s, state);
+    return s->stopping.agree + (has_rivals && USES(PART_RIVAL_AGREEMENT));
 }
 
 // Count the restart for or against the best so far, and return the search's verdict.
@@ -98,14 +78,12 @@ DEVICE_FN whole restart_conclude(Team team, const SearchSettings *s, SearchState
     const Restart *restart = &state->restart;
     const wide cost = state->ledger.restart_cost;
     const bool same = restart_compare(team, s, state) == 0;
-    if (same && state->minima > 1 && restart_is_elsewhere(team, s)) state->agreed_elsewhere = true;
     if (same) state->agreed++;
     else state->is_wary |= restart_is_close(state);
     if (state->restarts == 0 || cost < state->agreed_cost) {
         if (!same) {
             state->agreed = 1;
             state->warped_leads = restart->warp > 0;
-            state->agreed_elsewhere = false;
         }
         if (!same || restart->is_tested) {
             state->agreed_is_level = restart->is_level;
@@ -123,7 +101,7 @@ DEVICE_FN whole restart_conclude(Team team, const SearchSettings *s, SearchState
     }
     state->restarts++;
     state->infeasible_restarts = 0;
-    if (s->stopping.agree == 0 || state->agreed < agreement_needed(s, state)) return RUNNING;
+    if (s->stopping.agree == 0 || state->agreed < agreement_needed(team, s, state)) return RUNNING;
     if (state->noisy) return NOISY;
     return state->agreed > 1 || restart->settled ? CONVERGED : STALLED;
 }

@@ -40,12 +40,7 @@ DEVICE_FN whole search_begin_local(Team team, const SearchSettings *s, SearchSta
 DEVICE_FN whole search_estimate_tolerance(Team team, const SearchSettings *s, SearchState *state) {
     Restart *restart = &state->restart;
     if (state->verdict) return SEARCH_STOP;
-    if (restart->reason == REASON_MULTISTART &&
-        (state->confirmed || restart->centre_cost > restart->cost + restart->cost_tolerance)) {
-        if (!state->confirmed) multistart_note_minimum(state, restart->cost_tolerance);
-        restart->smooth &= state->confirmed;
-        return SEARCH_END_RESTART;
-    }
+    if (restart->reason == REASON_MULTISTART && !multistart_end(team, s, state)) return SEARCH_END_RESTART;
     if (state->confirmed) {
         restart->settled = restart->reason != REASON_ROUTINE;
         return restart->settled ? SEARCH_END_RESTART : SEARCH_GENERATE;
@@ -62,7 +57,7 @@ DEVICE_FN whole search_end_local(Team team, const SearchSettings *s, SearchState
         team_copy(ARRAY(real, s->minimum), ARRAY(real, s->centre), s->space.free);
         restart->polished_cost = restart->centre_cost;
         restart->polished_tolerance = restart->tolerance;
-        multistart_note_minimum(state, restart->tolerance);
+        minima_note(team, s, state, restart->tolerance);
     }
     if (restart_is_noisy(restart)) noisy_note_copies(team, s, state);
     if (restart->centre_cost <= restart->cost + restart->noise) {

@@ -1,18 +1,18 @@
-// The perturbation of iterated local search (Lourenco, Martin and Stuetzle 2003): copies of a restart's answer, in
-// which a few coordinates are drawn again.
-//
-// A model that is a sum of terms has minima at which all terms but one are right, and a fresh point loses those that
-// are. People list a term's variables together, and give like variables like bounds. The shares are empirical.
+// The perturbations of iterated local search (Lourenco, Martin and Stuetzle 2003). Each fills `count` trials with
+// altered copies of a restart's answer. The constants are empirical.
 #ifndef THALWEG_GLOBAL_PERTURBATION_H
 #define THALWEG_GLOBAL_PERTURBATION_H
 
-#include "state.h"
+#include "minima.h"
 
 #define MOST_PERTURBED 4                      // Coordinates.
 #define PERTURB_SCATTERED_SHARE ((real)0.25f)  // Of perturbations, whose coordinates are not neighbours.
 #define PERTURB_BOUND_SHARE ((real)0.5f)       // Of perturbations, that take one on a bound if there is any.
 #define PERTURB_UNIFORM_SHARE ((real)0.3f)     // Of values.
 #define PERTURB_WARPED_SHARE ((real)0.25f)
+#define FIRST_HOP ((wide)0.1f)   // In widths of the box.
+#define HOP_GROWTH ((wide)1.3f)  // After a hop that leads back to the answer.
+#define HOP_DECAY ((wide)0.8f)   // After any other.
 
 // Anywhere, in any decade, or within a factor of e of a coordinate that has the same bounds, which may be j itself.
 DEVICE_FN real perturbation_draw(Team team, const SearchSettings *s, Stream stream, bits32 index, whole j) {
@@ -38,8 +38,10 @@ DEVICE_FN whole perturbation_seek_bound(Team team, const SearchSettings *s, whol
     return j;
 }
 
-// Fills `count` trials, which all perturb the same coordinates.
-DEVICE_FN void perturbation_sample(Team team, const SearchSettings *s, const SearchState *state, whole count) {
+// A few coordinates are drawn again, the same in every trial. A model that is a sum of terms has minima at which all
+// terms but one are right, and a fresh point loses those that are. People list a term's variables together, and give
+// like variables like bounds.
+DEVICE_FN void perturb_by_redrawing(Team team, const SearchSettings *s, const SearchState *state, whole count) {
     const whole n = s->space.free;
     const Stream mask = random_stream(state->key, DRAW_MASK), place = random_stream(state->key, DRAW_PLACE);
     whole surely = random_below(mask, 0, (bits32)n);
@@ -55,6 +57,42 @@ DEVICE_FN void perturbation_sample(Team team, const SearchSettings *s, const Sea
             TRIAL(m)[j] =
                 is_drawn ? perturbation_draw(team, s, place, (bits32)(m * n + j), j) : ARRAY(real, s->answer)[j];
         }
+    }
+}
+
+DEVICE_FN real perturbation_step(Team team, const SearchSettings *s, whole j, real step) {
+    return CLAMP(ARRAY(real, s->answer)[j] + step, TABLE(real, s->space.low)[j], TABLE(real, s->space.high)[j]);
+}
+
+// Basin hopping (Wales and Doye 1997): a step in any direction, of a length that leaves the basin about half the time.
+DEVICE_FN void perturb_by_hops(Team team, const SearchSettings *s, SearchState *state, whole count) {
+    const whole n = s->space.free;
+    const Stream place = random_stream(state->key, DRAW_PLACE);
+    if (state->hop == 0) state->hop = FIRST_HOP;
+    EACH(m, count) {
+        wide squares = REAL_EPSILON;
+        for (whole j = 0; j < n; j++) {
+            TRIAL(m)[j] = random_bell(place, (bits32)(m * n + j));
+            squares += TRIAL(m)[j] * TRIAL(m)[j];
+        }
+        const real scale = (real)(state->hop / sqrt(squares));
+        for (whole j = 0; j < n; j++)
+            TRIAL(m)[j] = perturbation_step(team, s, j, TRIAL(m)[j] * scale * TABLE(real, s->space.width)[j]);
+    }
+}
+
+DEVICE_FN void hops_adapt(SearchState *state, bool is_back) {
+    state->hop = MIN(state->hop * (is_back ? HOP_GROWTH : HOP_DECAY), 1);
+}
+
+// The step from one known minimum to a lower one, as in differential evolution. Where minima repeat, at any spacing
+// and along any axes, that leads from the answer to another.
+DEVICE_FN void perturb_by_differences(Team team, const SearchSettings *s, const SearchState *state, whole count) {
+    const Stream place = random_stream(state->key, DRAW_PLACE);
+    for (whole m = 0; m < count; m++) {
+        const whole from = 1 + (whole)random_below(place, (bits32)(2 * m), (bits32)(state->minima - 1));
+        const whole to = random_below(place, (bits32)(2 * m + 1), (bits32)from);
+        EACH(j, s->space.free) TRIAL(m)[j] = perturbation_step(team, s, j, MINIMUM(to)[j] - MINIMUM(from)[j]);
     }
 }
 

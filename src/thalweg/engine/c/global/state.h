@@ -40,6 +40,7 @@ typedef enum {
     PART_HOPELESS,
     PART_MULTISTART,
     PART_PERTURBATION,
+    PART_HOPS,
     PART_WARPS,
     PART_NEWTON_TEST,
     PART_STRICT_AGREEMENT,
@@ -150,11 +151,21 @@ typedef struct {
     LmSettings lm;  // Of size 0 unless the cost is a sum of squares.
 } Polish;
 
+typedef enum {
+    KEPT_MINIMA = 32,
+} MinimaSize;
+
+// See minima.h.
+typedef struct {
+    offset costs;   // real[KEPT_MINIMA]
+    offset places;  // real[KEPT_MINIMA][free]
+} Minima;
+
 typedef struct {
     whole agree;     // 0 for never.
     whole thorough;  // Whether to resolve a minimum as far as rounding allows.
     whole patience;  // Evaluations without a finite cost, before giving up.
-    whole caution;   // Evaluations that may go to making sure that an answer is not on a plateau.
+    whole caution;   // Evaluations that may go to doubts of an answer on which restarts agree.
     offset one_point;  // Table whole[1]: whether every variable is fixed.
     // A single run with SciPy's rules, where generations >= 0.
     whole generations;
@@ -174,6 +185,7 @@ typedef struct {
     Adaptation adaptation;
     Basis basis;
     Polish polish;
+    Minima minima;
     Stopping stopping;
     HandlerSettings handler;
     offset minimum;  // real[free]: where the last polish ended
@@ -224,6 +236,8 @@ typedef struct {
     whole smooth;  // Whether it ended at a smooth minimum.
     whole multistarts;
     whole multistart_began;  // The count of evaluations.
+    whole last_gain;         // The last of them that found a lower minimum.
+    whole is_hopping;        // Whether the present one began with a hop.
     // The best local search.
     wide cost;
     wide cost_tolerance;
@@ -271,9 +285,9 @@ typedef struct {
     Effort warped;  // Of either algorithm.
     whole warps_tried;
     whole warped_leads;
-    whole minima;       // Smooth ones of different costs that polishes have reached: 0, 1, or 2 for more.
-    wide minimum_cost;  // Of the first.
-    wide minimum_tolerance;
+    whole minima;            // How many are kept.
+    wide minimum_tolerance;  // Of the lowest.
+    wide hop;                // The length of the next, in widths of the box; 0 before the first.
     whole infeasible_restarts;  // Restarts in a row that found nothing feasible.
     whole flat;    // Whether any sample lay on a plateau.
     wide plateau;  // The cost of the lowest.
@@ -282,7 +296,6 @@ typedef struct {
     wide agreed_tolerance;
     wide agreed_precision;
     whole agreed_is_level;
-    whole agreed_elsewhere;  // Whether distinct minima have had that cost.
     whole noisy;
     // A noisy cost.
     RepeatsState repeats;
