@@ -76,6 +76,11 @@ def search(device):
     assert result.fun < -5.9 and result.history.restart[-1] >= 2
 
 
+def grid(device):
+    result = thalweg.search(_rugged, [(-2, 2)] * 2, integrality=True, seed=1, **ON)
+    assert result.success and "every point" in result.message and result.x.tolist() == [0, 0]
+
+
 def _plateau(x):
     return (x[0] * x[1] * np.exp(-x[2]) - 1) ** 2 + (x[0] * x[1] - 2) ** 2 + 1
 
@@ -141,6 +146,7 @@ SCENES = [
     minimize,
     constrained_descent,
     search,
+    grid,
     plateaus,
     variables,
     constraints,

@@ -15,10 +15,11 @@ both_ways = pytest.mark.parametrize("compile", [True, False])
 
 def test_integers_are_tried_equally_often_at_the_start():
     spy = Spy(lambda x: (x[0] - 2.9) ** 2)
-    result = search(spy, [(0.2, 4.8)], integrality=[True], population=40, seed=1)
+    # The real variable keeps the points distinct, so that the cost sees them all.
+    result = search(spy, [(0.2, 4.8), (0, 1)], integrality=[True, False], population=40, seed=1)
     assert_array_equal(np.bincount(spy.points[:40, 0].astype(int)), [0, 10, 10, 10, 10])
     assert set(spy.points[:, 0]) == {1, 2, 3, 4}
-    assert result.success and result.x == [3]
+    assert result.success and result.x[0] == 3
 
 
 @both_ways

@@ -103,6 +103,7 @@ class SingleProblemRun(SlicedRun):
             )
             self._fresh_starts += change.is_certain
             if is_same and (not change.is_certain or self._fresh_starts > MAX_FRESH_STARTS):
+                solver.forget(records)
                 return
             if not solver.can_restart:
                 records.ledger["best_cost"], records.array("rules.best")[0] = cost, fields["x"]

@@ -104,6 +104,10 @@ class Solver(ABC):
         """Make a record that was just started go on from these points [count, size], best first."""
         return
 
+    def forget(self, records: Records) -> None:
+        """Drop any costs that are kept in place of calls, as the cost may have changed."""
+        return
+
     def result_fields(self, records: Records) -> dict[str, Any]:
         """The fields of a Result, each with a leading axis over these records. Methods override `report`."""
         ledger = records.ledger

@@ -35,6 +35,8 @@ GROWTH = {False: 16, True: 4}  # How many times its first size a population may 
 MAX_BASIS = {False: 100, True: 32}  # The most coordinates whose covariance is learnt.
 POLISH_HISTORY = {False: 30, True: 10}
 MAX_GROWN_COORDINATES = 2**18
+MAX_GRID_POINTS = {False: 2**18, True: 2**9}  # Of a search of integers, whose costs are sure to be kept.
+MAX_GRID_INTEGER = 2.0**61  # The engine hashes these, and counts those between two, in 64 bits.
 LUCK = 30  # A draw may be this many times the spread of a few repeats below their mean.
 MAX_LM_SIZE = 24  # Beyond this many variables, a Gram matrix costs more than it saves.
 SPARE_ROWS = 3  # Crossover runs up to three coordinates past the end of a row.
@@ -159,6 +161,7 @@ class SearchSolver(Solver):
             },
             "polish": polish,
             "minima": {"costs": RecordArray("real", (kept,)), "places": RecordArray("real", (kept, n))},
+            "grid": self._grid(block, batch),
             "stopping": self._stopping(),
             "handler": handler_settings(self.constraints, block, batch),
             **dict.fromkeys(("minimum", "centre", "answer", "agreed"), RecordArray("real", (n,))),
@@ -214,6 +217,22 @@ class SearchSolver(Solver):
             "trial_costs": RecordArray("real", (block,)),
             "trial_violations": RecordArray("real", (block,)),
             "gradient": RecordArray("real", (variables.size,)),
+        }
+
+    def _grid(self, block: int, batch: bool) -> Settings | int:
+        variables = self.variables
+        lower, upper = (ends[variables.free].tolist() for ends in (variables.lower, variables.upper))
+        if self.single or not variables.integers.all() or max(-min(lower), *upper) > MAX_GRID_INTEGER:
+            return 0
+        points = math.prod(high - low + 1 for low, high in zip(lower, upper, strict=True))
+        slots = 2 ** math.ceil(math.log2(max(2 * min(points, MAX_GRID_POINTS[batch]), 4 * block)))
+        return {
+            "slots": slots,
+            "keys": RecordArray("bits64", (slots,)),
+            "costs": RecordArray("real", (slots + c_enum("SmallBlock")["TOLERANCE_COPIES"],)),
+            "points": RecordArray("real", (block, variables.size)),
+            "values": RecordArray("real", (block,)),
+            **dict.fromkeys(("sources", "targets"), RecordArray("whole", (block,))),
         }
 
     def polish_units(self, variables: Variables) -> np.ndarray:
@@ -285,6 +304,10 @@ class SearchSolver(Solver):
         records.array("population.members")[index, : len(rows)] = rows
         records.state["adopted"][index] = len(rows)
 
+    def forget(self, records: Records) -> None:
+        if records.stepper.fields["grid"]:
+            records.array("grid.keys")[:] = records.state["grid"]["known"] = 0
+
     def population(self, records: Records) -> np.ndarray:
         """Points [count, members, size]: each problem's members, as many as the smallest population has."""
         state = records.state
@@ -342,6 +365,8 @@ class SearchSolver(Solver):
         status, agreed = fields["status"], fields["agreed"]
         if status == Status.CONVERGED and self.variables.all_fixed:
             fields["message"] = "Every variable is fixed, so there is only one point."
+        elif status == Status.CONVERGED and records.state["grid"]["is_exhausted"].item():
+            fields["message"] = "Converged: every point has been tried."
         elif status == Status.CONVERGED and agreed > 1:
             fields["message"] = f"Converged: {agreed} independent restarts reached the same best cost."
         elif status == Status.FLAT:

@@ -62,6 +62,7 @@ def _features(stepper: Stepper) -> dict[str, bool]:
         "CLASSIC": algorithm == algorithms["ALGORITHM_CLASSIC"],
         "ADAPTIVE": algorithm == algorithms["ALGORITHM_SHADE"],
         "LM_POLISH": fields["polish"]["lm"]["size"] > 0,
+        "GRID": bool(fields["grid"]),
         **_lbfgs_features(fields["polish"]["lbfgs"]),
     }
 

@@ -8,6 +8,7 @@ typedef enum {
     FEATURE_CLASSIC,       // The classic strategies of differential evolution.
     FEATURE_ADAPTIVE,      // SHADE and CMA-ES.
     FEATURE_LM_POLISH,     // Levenberg-Marquardt within a search.
+    FEATURE_GRID,          // The remembered costs of a search of integers.
     FEATURE_GLOBAL_FIT,
     FEATURE_DIFFERENCES,   // For the gradients of L-BFGS.
     FEATURE_DENSE_BFGS,

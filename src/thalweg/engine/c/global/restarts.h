@@ -82,4 +82,10 @@ DEVICE_FN whole restart_abandon(const SearchSettings *s, SearchState *state) {
     return state->infeasible_restarts >= MOST_STALLED_RESTARTS ? STALLED : RUNNING;
 }
 
+// The verdict once there is no point left to try.
+DEVICE_FN whole search_verdict_on_every_point(const Ledger *ledger) {
+    if (ledger->evaluations == 0) return INFEASIBLE;
+    return ledger->best_cost < INFINITY ? CONVERGED : NO_FINITE_COST;
+}
+
 #endif

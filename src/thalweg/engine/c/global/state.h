@@ -87,6 +87,8 @@ typedef enum {
     SEARCH_END_RESTART,
     SEARCH_NEWTON_TEST,
     SEARCH_MULTISTART,
+    SEARCH_SWEEP,
+    SEARCH_REPEATED,
     SEARCH_STOP,
 } SearchPhase;
 
@@ -161,6 +163,18 @@ typedef struct {
     offset places;  // real[KEPT_MINIMA][free]
 } Minima;
 
+// See grid.h.
+typedef struct {
+    whole slots;     // A power of two, and at least four times the largest block. 0 for no table.
+    offset keys;     // bits64[slots]: 0 where empty
+    offset costs;    // real[slots], and then room for repeats
+    offset sources;  // whole[]: the slot of each candidate
+    // Of the candidates that are paid for:
+    offset points;   // real[][size]
+    offset values;   // real[]
+    offset targets;  // whole[]: their slots
+} Grid;
+
 typedef struct {
     whole agree;     // 0 for never.
     whole thorough;  // Whether to resolve a minimum as far as rounding allows.
@@ -186,6 +200,7 @@ typedef struct {
     Basis basis;
     Polish polish;
     Minima minima;
+    Grid grid;
     Stopping stopping;
     HandlerSettings handler;
     offset minimum;  // real[free]: where the last polish ended
@@ -258,6 +273,17 @@ typedef struct {
 } Effort;
 
 typedef struct {
+    Request request;  // The candidates' own, while the ledger has another in its place.
+    whole repeats;    // How many of its first points are paid for, though they are known.
+    whole known;      // Points in the table.
+    whole idle;       // Restarts that have ended since the last new point.
+    whole swept;
+    whole is_repeated;
+    whole is_noisy;
+    whole is_exhausted;
+} GridState;
+
+typedef struct {
     Ledger ledger;
     whole phase;
     whole adopted;  // Members that the driver wrote, to open the first sample.
@@ -266,6 +292,7 @@ typedef struct {
     offset rows;  // Theirs, in the search's coordinates; 0 if they have none.
     whole rows_warp;
     HandlerState handler;
+    GridState grid;
     bits64 key;
     Restart restart;
     whole polish_started;

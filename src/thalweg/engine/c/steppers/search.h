@@ -5,6 +5,7 @@
 
 #include "../global/constrained.h"
 #include "../global/evolution/generation.h"
+#include "../global/grid.h"
 #include "../global/local_search.h"
 #include "../global/testing.h"
 
@@ -23,8 +24,8 @@ DEVICE_FN whole search_sampled(Team team, const SearchSettings *s, SearchState *
     Restart *restart = &state->restart;
     population_replace(team, s, restart->count);
     if (*TABLE(whole, s->stopping.one_point)) {
-        state->agreed = state->ledger.evaluations > 0 && state->ledger.best_cost < INFINITY;
-        state->verdict = state->agreed ? CONVERGED : state->ledger.evaluations ? NO_FINITE_COST : INFEASIBLE;
+        state->verdict = search_verdict_on_every_point(&state->ledger);
+        state->agreed = state->verdict == CONVERGED;
         return SEARCH_STOP;
     }
     restart->best = population_best(team, s, 0, 0, restart->count);
@@ -53,6 +54,27 @@ DEVICE_FN whole search_newton_test(Team team, const SearchSettings *s, SearchSta
     return SEARCH_POLISH;
 }
 
+DEVICE_FN whole search_restart(SearchState *state) {
+    ledger_restart(&state->ledger);
+    state->adopted = 0;
+    state->ledger.iterations++;  // A new sample is a generation too, or callbacks would never hear of a plateau.
+    return SEARCH_SAMPLE;
+}
+
+// A success that rests on remembered costs holds only if the best of them comes again.
+DEVICE_FN whole search_conclude(Team team, const SearchSettings *s, SearchState *state) {
+    if (state->verdict != CONVERGED || !grid_is_used(s, state)) return SEARCH_STOP;
+    grid_repeat_best(team, s, state);
+    return SEARCH_REPEATED;
+}
+
+DEVICE_FN whole search_repeated(SearchState *state) {
+    if (!state->grid.is_noisy) return SEARCH_STOP;
+    state->verdict = RUNNING;
+    state->restarts = state->agreed = state->grid.is_exhausted = 0;
+    return search_restart(state);
+}
+
 DEVICE_FN whole search_end_restart(Team team, const SearchSettings *s, SearchState *state) {
     Restart *restart = &state->restart;
     if (USES(PART_NEWTON_TEST) && test_is_due(team, s, state)) {
@@ -73,11 +95,12 @@ DEVICE_FN whole search_end_restart(Team team, const SearchSettings *s, SearchSta
     effort->trials += restart->age * restart->count;
     if (restart->warp) state->warped.trials += restart->age * restart->count;
     state->verdict = restart_has_result(state) ? restart_conclude(team, s, state) : restart_abandon(s, state);
-    if (state->verdict) return SEARCH_STOP;
-    ledger_restart(&state->ledger);
-    state->adopted = 0;
-    state->ledger.iterations++;  // A new sample is a generation too, or callbacks would never hear of a plateau.
-    return SEARCH_SAMPLE;
+    if (grid_is_used(s, state)) {
+        state->grid.idle++;
+        if (grid_sweep_is_due(team, s, state)) return SEARCH_SWEEP;
+        if (!state->verdict && state->grid.idle > MOST_STALLED_RESTARTS) state->verdict = STALLED;
+    }
+    return state->verdict ? search_conclude(team, s, state) : search_restart(state);
 }
 
 DEVICE_FN whole search_act(Team team, const SearchSettings *s, SearchState *state) {
@@ -102,6 +125,9 @@ DEVICE_FN whole search_act(Team team, const SearchSettings *s, SearchState *stat
         case SEARCH_END_RESTART: return search_end_restart(team, s, state);
         case SEARCH_NEWTON_TEST: return search_newton_test(team, s, state);
         case SEARCH_MULTISTART: return multistart_begin(team, s, state) ? SEARCH_POLISH : SEARCH_END_RESTART;
+        case SEARCH_SWEEP:
+            return BUILT(GRID) && grid_sweep(team, s, state) ? SEARCH_SWEEP : search_conclude(team, s, state);
+        case SEARCH_REPEATED: return search_repeated(state);
         default: ledger_stop(&state->ledger, state->verdict); return SEARCH_STOP;
     }
 }
@@ -123,6 +149,8 @@ DEVICE_FN void search_step(Team team, const SearchSettings *s, SearchState *stat
         SYNC();
         if (state->racing) {
             noisy_race(team, s, state);
+        } else if (BUILT(GRID) && state->grid.request.count > 0) {
+            grid_answer(team, s, state);
         } else if (!state->waiting) {
             state->phase = search_act(team, s, state);
             if (!state->waiting) continue;
@@ -136,6 +164,9 @@ DEVICE_FN void search_step(Team team, const SearchSettings *s, SearchState *stat
             SYNC();
             if (state->handler.moved) search_map(team, s, state, true);
             state->waiting = false;
+        } else if (grid_is_used(s, state) && ledger->request.kind == ASK_COST &&
+                   ledger->served < ledger->request.count) {
+            grid_ask(team, s, state);
         }
     }
     SYNC();
