@@ -4,6 +4,7 @@ import importlib
 import os
 import random
 import statistics
+import subprocess
 import sys
 
 import numpy as np
@@ -15,6 +16,18 @@ from thalweg.compiler import rules
 from thalweg.compiler.arrays.rules import RULES
 from thalweg.compiler.backends.llvm import jit
 from thalweg.evaluators import native
+
+
+def test_the_import_is_light_and_leaves_the_collector_as_it_was():
+    code = (
+        "import gc, sys, numpy; before = set(sys.modules), gc.get_freeze_count(); import thalweg\n"
+        "assert gc.isenabled() and gc.get_freeze_count() == before[1]\n"
+        "print(*sys.modules.keys() - before[0])"
+    )
+    loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
+    assert not loaded & {
+        f"thalweg.{name}" for name in ("fitting", "surrogates", "devices", "workers", "compat")
+    }
 
 
 def test_a_function_of_no_known_package_loads_no_rules():

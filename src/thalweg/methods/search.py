@@ -1,6 +1,5 @@
 """The Python half of the search stepper: its settings, and what its records mean."""
 
-import hashlib
 import math
 from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
@@ -51,7 +50,7 @@ class SingleRun(NamedTuple):
     absolute: float = 0.0
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class SearchSolver(Solver):
     variables: Variables
     strategy: Strategy = field(default_factory=Strategy)
@@ -389,6 +388,8 @@ def _listed(values: np.ndarray) -> object:
     """A table as it is; but a digest of one for each problem."""
     if values.ndim == 2:
         return values.tolist()
+    import hashlib  # Only checkpoints need it, and it is slow to load.
+
     return f"one for each problem ({hashlib.sha256(values.tobytes()).hexdigest()[:32]})"
 
 
