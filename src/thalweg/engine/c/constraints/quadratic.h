@@ -11,6 +11,7 @@
 // Where limits leave no room for their margins, one may be missed by this much.
 #define WAIVED_ROUNDINGS ((wide)(4 * AIM_ROUNDINGS))
 #define MOST_BOUND_UPDATES 16
+#define REDUNDANT_SINE ((wide)0.03f)  // Empirical: the most that differences tilt a normal out of the span of others.
 
 // Each array has a leading axis over the slots of repair.h. A limit is a variable's bounds, or after those a row's.
 typedef struct {
@@ -26,6 +27,7 @@ typedef struct {
 typedef enum {
     LIMIT_FREE = 0,  // 1 and -1 are active at the low and at the high end.
     LIMIT_WAIVED = 2,
+    LIMIT_REDUNDANT = 3,  // Until the step changes.
 } LimitMark;
 
 typedef struct {
@@ -133,7 +135,8 @@ DEVICE_FN whole quadratic_choose(Team team, const Rows *r, const Quadratic *q, w
     whole chosen = -1;
     wide farthest = 0;
     for (whole i = q->first; i < q->count; i++) {
-        if (q->marks[i] == 1 || q->marks[i] == -1 || (i < q->n && q->unit[i] == 0)) continue;
+        if (q->marks[i] == 1 || q->marks[i] == -1 || q->marks[i] == LIMIT_REDUNDANT) continue;
+        if (i < q->n && q->unit[i] == 0) continue;
         const wide value = quadratic_value(team, r, q, i), excess = MAX(q->low[i] - value, value - q->high[i]);
         if (!(excess > q->roundings[i] * (q->marks[i] == LIMIT_WAIVED ? WAIVED_ROUNDINGS : (wide)0.25f))) continue;
         const wide distance = excess / (i < q->n ? q->unit[i] : quadratic_load(team, r, q, i, 1));
@@ -174,17 +177,44 @@ DEVICE_FN whole quadratic_find_blocker(const Quadratic *q, wide least) {
     return first;
 }
 
+// The error of limit i's value at the step, if its normal comes from differences.
+DEVICE_FN wide quadratic_noise(Team team, const Rows *r, const Quadratic *q, whole i) {
+    const whole row = i - q->n;
+    if (row < r->linear || row >= r->linear + r->nonlinear) return 0;
+    GLOBAL const wide *normal = row_normal(team, r, q->jacobian, row);
+    wide roundings = row_is_equality(team, r, row) ? (wide)0.5f : 0;
+    for (whole j = 0; j < q->n; j++) {
+        const wide scale = variable_scale(team, r, j, q->roundings[j] / r->rounding);
+        if (normal[j] != 0 && scale > 0) roundings += fabs(q->step[j]) / (ROOT_EPSILON * scale);
+    }
+    return roundings * q->roundings[i];
+}
+
+// Likewise for limit i less the sum of active ones that is nearest to it, whose weights are in `dual`. A limit that
+// the others imply seems independent by that much, and to hold it would bar a direction that is free.
+OUTLINED_FN wide quadratic_joint_noise(Team team, const Rows *r, const Quadratic *q, whole i) {
+    wide noise = quadratic_noise(team, r, q, i);
+    for (whole k = 0; k < q->held; k++) noise += fabs(q->dual[k]) * quadratic_noise(team, r, q, q->active[k]);
+    return noise;
+}
+
 // Step 2: make limit i active. Returns false if it conflicts with the others by more than the margins that it aims for.
 DEVICE_FN bool quadratic_hold(Team team, const Rows *r, Quadratic *q, whole i) {
     const whole n = q->n, side = quadratic_value(team, r, q, i) < q->low[i] ? 1 : -1;
     for (wide multiplier = 0;;) {
         quadratic_load(team, r, q, i, side);
         if (q->curved) solve_lower(q->factor, q->normal, n);
-        const wide least = sqrt(wide_dot(q->normal, q->normal, n)) * (wide)(sizeof(wide) == 8 ? 1e-12f : 1e-5f);
+        const wide norm = sqrt(wide_dot(q->normal, q->normal, n));
+        const wide least = norm * (wide)(sizeof(wide) == 8 ? 1e-12f : 1e-5f);
         const wide length = orthogonalise(q->normal, q->basis, q->held, n, q->column);
         const wide shortfall = quadratic_shortfall(team, r, q, i, side);
         const bool independent = length > least && q->held < q->rank;
         const whole blocker = quadratic_find_blocker(q, least);
+        const bool may_repeat = !r->exact && r->nonlinear && multiplier == 0 && length < REDUNDANT_SINE * norm;
+        if (may_repeat && shortfall < quadratic_joint_noise(team, r, q, i)) {
+            q->marks[i] = LIMIT_REDUNDANT;
+            return true;
+        }
         if (!independent && blocker < 0) {
             q->marks[i] = LIMIT_WAIVED;
             return shortfall <= WAIVED_ROUNDINGS * q->roundings[i];
@@ -230,7 +260,7 @@ OUTLINED_FN bool quadratic_solve_dual(Team team, const Rows *r, Quadratic *q) {
     for (whole i = 0; i < q->count; i++) q->marks[i] = LIMIT_FREE;
     wide_set(q->step, 1, q->start, q->n);
     wide longest = 0;
-    for (whole turn = 0; turn < 20 + 4 * q->count; turn++) {
+    for (whole turn = 0; turn < 20 + 4 * q->count;) {
         for (whole j = 0; j < q->n; j++) {
             if (!isfinite(q->step[j])) return false;
             if (q->unit[j] > 0) longest = MAX(longest, fabs(q->step[j]) / q->unit[j]);
@@ -241,6 +271,11 @@ OUTLINED_FN bool quadratic_solve_dual(Team team, const Rows *r, Quadratic *q) {
             return true;
         }
         if (!quadratic_hold(team, r, q, i)) return false;
+        if (q->marks[i] == LIMIT_REDUNDANT) continue;
+        for (whole k = 0; k < q->count; k++) {
+            if (q->marks[k] == LIMIT_REDUNDANT) q->marks[k] = LIMIT_FREE;
+        }
+        turn++;
     }
     return false;
 }
