@@ -20,6 +20,7 @@
     ((wide)0.01f)  // A Jacobian from this near, relative to the variables' scales, is as good as new.
 #define REPAIR_STALE ((wide)0.5f)     // One from beyond this is measured again.
 #define REPAIR_FUTILE ((wide)0.95f)   // A step on a fresh Jacobian that leaves this share of the way ends the repair.
+#define REPAIR_MOST_SHRINKAGE 16      // Of an equality's terms since its Jacobian was measured.
 
 // Each array has a leading axis over the slots.
 typedef struct {
@@ -53,6 +54,7 @@ typedef struct {
     whole stuck;  // Whether no step meets even the linear rows.
     wide reach;
     wide violation;
+    wide remainder;
 } RepairSlot;
 
 // A block of candidates, and how they are to be treated.
@@ -124,6 +126,10 @@ OUTLINED_FN bool repair_step(Team team, const Rows *r, const QuadraticSettings *
         const wide reach = rung < 3 ? 1 + inside : rung < 5 ? 1 : rung == 5 ? (wide)0.4f : (wide)0.1f;
         quadratic_set_box(team, r, &q, m->x);
         quadratic_set_rows(team, r, &q, m->at, reach * slot->reach);
+        for (whole i = 0; i < rows && slot->violation == 0; i++) {  // Nothing is lost by asking for more.
+            if (!row_is_equality(team, r, i)) continue;
+            q.roundings[q.n + i] = row_aim(r, m->at.roundings[i], row_terms(team, r, m->at, m->x, i));
+        }
         for (whole j = 0; j < q.n; j++) {
             q.unit[j] = rounds || !TABLE(whole, r->integer)[j] ? variable_unit(team, r, j, m->x[j]) : 0;
         }
@@ -155,7 +161,7 @@ DEVICE_FN whole repair_begin(Team team, const Rows *r, const QuadraticSettings *
     slot->reach = 1;
     for (int turn = 0;; turn++) {
         rows_measure(team, r, m->at, m->x, r->linear);
-        const Grade grade = rows_grade(team, r, m->at, m->x, r->linear, true);
+        const Grade grade = rows_grade(team, r, m->at, m->x, r->linear, JACOBIAN_NEAR);
         slot->violation = grade.violation;
         if (!grade.unsafe || turn == 4 || slot->candidate < block->copies) break;
         if (repair_step(team, r, s, block, m, r->linear)) continue;
@@ -242,24 +248,47 @@ DEVICE_FN whole repair_retreat(Team team, const Rows *r, const Block *block, con
     return SLOT_STEP;
 }
 
+// Whether the point is as far from the Jacobian's site as many times the terms of an equality that it misses. Near zero
+// that may be a tiny distance in the box.
+DEVICE_FN bool repair_changed_scale(Team team, const Rows *r, const Repair *m) {
+    for (whole i = r->linear; i < r->linear + r->nonlinear; i++) {
+        if (!row_is_equality(team, r, i) || row_excess(team, r, i, m->at.values[i]) == 0) continue;
+        GLOBAL const wide *normal = row_normal(team, r, m->at.jacobian, i);
+        wide change = 0, terms = 0;
+        for (whole j = 0; j < r->size; j++) {
+            change += fabs(normal[j] * ((wide)m->x[j] - m->site[j]));
+            terms += fabs(normal[j]) * MIN(fabs(m->x[j]), fabs(m->site[j]));
+        }
+        if (change > REPAIR_MOST_SHRINKAGE * terms) return true;
+    }
+    return false;
+}
+
 // Judge the point by its values, which have just been measured, or by a new Jacobian.
 DEVICE_FN whole repair_judge(Team team, const Rows *r, const Block *block, const Repair *m) {
     GLOBAL RepairSlot *slot = m->slot;
     const whole rows = r->linear + r->nonlinear;
     const bool stepped = slot->phase == SLOT_VALUES && slot->steps > 0;
-    const wide distance = slot->known ? point_distance(team, r, m->x, m->site) : INFINITY;
+    const bool is_comparable = slot->known && !repair_changed_scale(team, r, m);
+    const wide distance = is_comparable ? point_distance(team, r, m->x, m->site) : INFINITY;
     rows_measure(team, r, m->at, m->x, rows);
-    const Grade grade = rows_grade(team, r, m->at, m->x, rows, distance < REPAIR_TRUSTED);
+    const Grade grade = rows_grade(team, r, m->at, m->x, rows, distance < REPAIR_TRUSTED ? JACOBIAN_NEAR : JACOBIAN_FAR);
     if (grade.blocked && block->sample && slot->steps == 0 && slot->draws < REPAIR_MOST_DRAWS - 1) {
         repair_redraw(team, r, block, m);
         return SLOT_BEGIN;
     }
     const wide progress = stepped && grade.unsafe ? repair_progress(team, r, m) : 0;
     const bool spoilt = grade.violation == INFINITY || (grade.violation > 0 && slot->violation == 0);
-    if (stepped && (progress >= 1 || spoilt)) return repair_retreat(team, r, block, m);
+    if (stepped && (progress >= 1 || spoilt)) {
+        // A remainder is put down to rounding only where steps can't change it.
+        if (grade.violation + grade.remainder > slot->remainder) slot->violation += slot->remainder;
+        return repair_retreat(team, r, block, m);
+    }
     slot->violation = grade.violation;
+    slot->remainder = grade.remainder;
     if (grade.excused && grade.violation == 0 && distance > REPAIR_STALE) return repair_measure(r);
     const bool spent = slot->steps >= REPAIR_MOST_STEPS || (slot->fresh && progress > REPAIR_FUTILE);
+    if (spent) slot->violation += grade.remainder;
     if (!grade.unsafe || grade.violation == INFINITY || spent || slot->stuck) return repair_finish(team, block, m);
     if (slot->candidate < block->copies) {
         return grade.violation == 0 ? repair_finish(team, block, m) : repair_recover(team, r, block, m);

@@ -12,6 +12,8 @@
 #include "../linalg/dense.h"
 
 #define AIM_ROUNDINGS 3  // How far inside an inequality a step aims.
+// Empirical: how many roundings of its own terms an equality may be missed by, where its variables are near zero.
+#define NEAR_ZERO_ROUNDINGS ((wide)(sizeof(real) == 8 ? 1e4f : 30))
 
 typedef enum {
     ROW_INEQUALITY,
@@ -50,8 +52,16 @@ typedef struct {
     GLOBAL wide *jacobian;  // The normals of the rows after the linear ones.
 } Reading;
 
+// What is known of a point besides its values.
+typedef enum {
+    JACOBIAN_FAR,   // It was measured elsewhere, so it says little of the rows' terms.
+    JACOBIAN_NEAR,  // A nonlinear equality may be excused by its rounding or its tolerance.
+    POINT_SETTLED,  // And Newton's method has converged, so the point is where it was meant to be.
+} Evidence;
+
 typedef struct {
     wide violation;  // The sum of the excesses, with 1 for each false predicate.
+    wide remainder;  // Of the excesses that pass by their rounding, though they are large beside their rows' terms.
     bool unsafe;     // Whether a step might mend some row.
     bool blocked;    // Whether some row gives no hint of the way: it is false, or not finite.
     bool excused;    // Whether some equality passed by a rounding that comes of an untrusted Jacobian.
@@ -130,6 +140,19 @@ DEVICE_FN wide row_tolerance(Team team, const Rows *r, Reading at, whole i) {
     return MIN(TABLE(wide, r->tolerances)[i], ROOT_EPSILON * at.roundings[i] / r->rounding);
 }
 
+// The size of a row's terms. Unlike its rounding, this vanishes with the variables.
+DEVICE_FN wide row_terms(Team team, const Rows *r, Reading at, GLOBAL const real *x, whole i) {
+    GLOBAL const wide *normal = row_normal(team, r, at.jacobian, i);
+    wide terms = 0;
+    for (whole j = 0; j < r->size; j++) terms += fabs(normal[j] * x[j]);
+    return terms;
+}
+
+// How near a repair brings an equality. Its rounding alone would let x y = 1e-20 pass at zero.
+DEVICE_FN wide row_aim(const Rows *r, wide rounding, wide terms) {
+    return MIN(rounding, NEAR_ZERO_ROUNDINGS * r->rounding * terms);
+}
+
 // Whether a linear row has the same value in any order of summing, fused or not.
 DEVICE_FN bool row_is_exact(GLOBAL const wide *normal, GLOBAL const real *x, whole n) {
     whole terms = 0;
@@ -145,10 +168,9 @@ DEVICE_FN bool row_is_exact(GLOBAL const wide *normal, GLOBAL const real *x, who
     return terms <= 1 || (products_exact && (terms == 2 || (dyadic && 64 * size * WIDE_EPSILON < 1)));
 }
 
-// The verdict on the first `count` rows. `trusted` says that the Jacobian was measured close by, so that a
-// nonlinear equality may be excused by its rounding or its tolerance.
-OUTLINED_FN Grade rows_grade(Team team, const Rows *r, Reading at, GLOBAL const real *x, whole count, bool trusted) {
-    Grade grade = {0, false, false, false};
+// The verdict on the first `count` rows.
+OUTLINED_FN Grade rows_grade(Team team, const Rows *r, Reading at, GLOBAL const real *x, whole count, whole evidence) {
+    Grade grade = {0, 0, false, false, false};
     for (whole i = 0; i < count; i++) {
         const whole kind = TABLE(whole, r->kinds)[i];
         const wide value = at.values[i], rounding = at.roundings[i], excess = row_excess(team, r, i, value);
@@ -157,14 +179,17 @@ OUTLINED_FN Grade rows_grade(Team team, const Rows *r, Reading at, GLOBAL const 
             grade.violation += kind == ROW_PREDICATE ? 1 : INFINITY;
             grade.blocked = true;
         } else if (kind == ROW_EQUALITY) {
+            const wide terms = evidence == POINT_SETTLED ? INFINITY : row_terms(team, r, at, x, i);
             const wide tolerance = row_tolerance(team, r, at, i);
-            const bool known = i < r->linear || trusted;
+            const bool known = i < r->linear || evidence != JACOBIAN_FAR;
             if (excess <= (known ? rounding : MIN(rounding, tolerance))) {
                 grade.excused |= !known && excess > 0;
+                grade.unsafe |= excess > row_aim(r, rounding, terms);
+                if (excess > ROOT_EPSILON * terms) grade.remainder += excess;
                 continue;
             }
             grade.unsafe = true;
-            if (!known || excess > tolerance) grade.violation += excess;
+            if (!known || excess > MIN(tolerance, ROOT_EPSILON * terms)) grade.violation += excess;
         } else if (kind == ROW_INEQUALITY && (excess > 0 || room < rounding)) {
             const bool linear = i < r->linear;
             if (excess == 0 && linear && row_is_exact(row_normal(team, r, at.jacobian, i), x, r->size)) continue;

@@ -224,7 +224,7 @@ DEVICE_FN real reduced_restore(Team team, const Sqp *p, const Reduced *m, GLOBAL
     rows_measure(team, r, m->at, x, r->linear + r->nonlinear);
     const wide miss = reduced_measure_misses(team, p, m, u);
     const bool has_settled = miss <= (wide)0.5f || (miss < fine && 2 * miss > state->miss);
-    if (has_settled && rows_grade(team, r, m->at, x, r->linear + r->nonlinear, true).violation == 0) return 0;
+    if (has_settled && rows_grade(team, r, m->at, x, r->linear + r->nonlinear, POINT_SETTLED).violation == 0) return 0;
     const bool diverges = miss >= fine && !(miss < state->miss);
     if (miss <= (wide)0.5f || diverges || ++state->steps > REDUCED_MOST_STEPS) {
         state->blocked = true;
