@@ -5,6 +5,7 @@ import pytest
 from scipy import sparse
 from scipy.optimize import Bounds, LinearConstraint, NonlinearConstraint
 
+import thalweg
 from tests.constraints.problems import NEAREST, Recorder, ordered, pulled, search, squares
 from thalweg import CompileError
 
@@ -95,3 +96,33 @@ def test_a_number_that_a_predicate_returns_only_in_places_lets_nothing_through(c
 def test_too_large_a_problem_is_refused():
     with pytest.raises(ValueError, match="at most 2,000 variables"):
         search(squares, ordered, [(0, 1)] * 2001)
+
+
+@pytest.mark.parametrize(
+    "wants_row",
+    [
+        lambda x, budget: x[0] <= budget,
+        NonlinearConstraint(lambda x, budget: x[0] - budget, -np.inf, 0),
+        {"type": "ineq", "fun": lambda x, price, budget: budget - price * x[0], "args": (2,)},
+    ],
+)
+def test_a_constraint_that_wants_a_row_of_the_batch_is_told_why_not(wants_row):
+    options = {"batch": (np.ones(3),), "constraints": wants_row}
+    with pytest.raises(TypeError, match=r"needs 'budget'.*rows of a batch"):
+        thalweg.search(np.dot, [(0, 5)], **options)
+    with pytest.raises(TypeError, match=r"needs 'budget'.*rows of a batch"):
+        thalweg.minimize(np.dot, [1], **options)
+    with pytest.raises(TypeError, match=r"needs 'budget'.*rows of a batch"):
+        thalweg.fit(lambda t, a: a * t, np.arange(4), np.ones((3, 4)), p0=[1], constraints=wants_row)
+
+
+def test_a_fixed_variable_gives_each_problem_its_own_limit():
+    budgets = np.array([1.0, 2, 9])
+    result = thalweg.minimize(
+        lambda x, aim: (x[0] - aim) ** 2,
+        [0, 0],
+        bounds=[(0, 10), (budgets, budgets)],
+        batch=(np.full(3, 4.0),),
+        constraints={"type": "ineq", "fun": lambda x: x[1] - x[0]},
+    )
+    assert result.success.all() and result.x[:, 0] == pytest.approx([1, 2, 4])

@@ -40,6 +40,52 @@ def test_a_tiny_can_has_its_volume(how, volume):
     assert can.success and can.fun == pytest.approx(3 * (volume / 2 / np.pi) ** (2 / 3), rel=1e-6, abs=0)
 
 
+@pytest.mark.parametrize("product", [2.5e-16, 1e-20])
+def test_a_tiny_product_is_not_met_at_zero(product):
+    holds = {"type": "eq", "fun": lambda x: x[0] * x[1] - product}
+    for seed in range(4):
+        result = thalweg.search(np.sum, [(0, 1)] * 2, constraints=holds, seed=seed)
+        assert result.success and result.x.prod() == pytest.approx(product, rel=1e-9, abs=0)
+        assert result.fun == pytest.approx(2 * product**0.5, rel=1e-4, abs=0)
+
+
+@pytest.mark.parametrize("how", ["minimize", "search"])
+def test_an_equality_may_be_missed_by_rounding_at_zero(how):
+    holds = {"type": "eq", "fun": lambda x: x[0] + (0.1 + 0.2 - 0.3)}
+    result = solve(how, distance, [0.5] * 3, [(0, 1)] * 3, constraints=holds, compile=False)
+    assert result.success and result.x == pytest.approx([0, *AIM[1:]], abs=1e-6)
+
+
+def test_a_redundant_equality_bars_no_direction_under_differences():
+    matrix, totals = np.vstack([SENT, RECEIVED]), np.append(SUPPLY, DEMAND)
+    holds = {"type": "eq", "fun": lambda x: matrix @ x - totals}
+    for prices in np.random.default_rng(0).uniform(2, 9, (12, 12)):
+        result = thalweg.minimize(
+            prices.dot, np.zeros(12), bounds=[(0, None)] * 12, constraints=holds, compile=False
+        )
+        assert result.success and result.fun == pytest.approx(linprog(prices, A_eq=matrix, b_eq=totals).fun)
+    fewer = {"type": "eq", "fun": lambda x: (matrix @ x - totals)[1:]}
+    found, plain = (thalweg.search(freight, [(0, 1e5)] * 12, constraints=c, seed=0) for c in (holds, fewer))
+    assert found.success and found.fun == pytest.approx(plain.fun) and found.nfev < 2 * plain.nfev
+
+
+@pytest.mark.parametrize(
+    "pair",
+    [
+        [LinearConstraint([1, 1], lb=3), LinearConstraint([1, 1], ub=3)],
+        at_least_zero(lambda p: p["a"] + p["b"] - 3, lambda p: 6 - 2 * p["a"] - 2 * p["b"]),
+    ],
+)
+def test_a_fits_errors_allow_for_an_equality_written_as_two(pair):
+    t = np.linspace(0, 1, 20)
+    y = 1 + 2 * t + np.random.default_rng(0).normal(0, 0.1, 20)
+    fit = thalweg.fit(lambda t, a, b: a + b * t, t, y, p0=[1, 1], constraints=pair)
+    # With a = 3 - b, this is a line through the origin in t - 1.
+    squares = np.linalg.lstsq((t - 1)[:, None], y - 3, rcond=None)[1][0]
+    error = np.sqrt(squares / 19 / np.sum((t - 1) ** 2))
+    assert fit.dof == 19 and fit.stderr == pytest.approx({"a": error, "b": error}, rel=1e-5)
+
+
 @pytest.mark.slow
 def test_a_checkpoint_allows_for_the_rounding_of_large_terms(tmp_path):
     holds = {"type": "eq", "fun": lambda x: x[0] * x[1] + x[2] ** 2 - 3.3e10}

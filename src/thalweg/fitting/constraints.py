@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from thalweg.engine.host import ASK_CONSTRAINTS
 from thalweg.evaluators.cost import Cost
 from thalweg.evaluators.region import FeasibleRegion
 from thalweg.fitting.problem import FitProblem, VectorFunction
 from thalweg.methods.feasible_sqp import constrain
+from thalweg.problem.constraint_forms import check_arguments
 
 
 def flat_constraints(constraints: Any, problem: FitProblem) -> tuple[object, ...]:
@@ -22,6 +24,7 @@ def flat_constraints(constraints: Any, problem: FitProblem) -> tuple[object, ...
 
 
 def _flat(constraint: Any, names: tuple[str, ...], point: np.ndarray) -> object:
+    check_arguments("A constraint", constraint)
     if isinstance(constraint, Mapping) and callable(constraint.get("fun")):
         fun = _of_array(constraint["fun"], constraint.get("args", ()), names, point)
         return {**constraint, "fun": fun}
@@ -51,12 +54,14 @@ def by_name(function: Callable[..., Any], names: tuple[str, ...]) -> Callable[..
     return of_array
 
 
-def feasibility(problem: FitProblem, x: np.ndarray) -> Callable[[np.ndarray], bool] | None:
-    """The test of whether a point within the bounds meets the constraints, if any. `x` is an answer."""
-    if not problem.constraints:
-        return None
+def feasible_region(problem: FitProblem, x: np.ndarray) -> FeasibleRegion:
+    """`x` is an answer."""
     cost, ends = Cost(problem.cost, x), (problem.lower.min(axis=0), problem.upper.max(axis=0))
-    region = FeasibleRegion(cost, ends, constrain(cost, problem.constraints, ends))
+    return FeasibleRegion(cost, ends, constrain(cost, problem.constraints, ends))
+
+
+def feasibility(region: FeasibleRegion) -> Callable[[np.ndarray], bool]:
+    """The test of whether a point within the bounds meets the constraints."""
 
     def is_feasible(point: np.ndarray) -> bool:
         try:
@@ -67,24 +72,14 @@ def feasibility(problem: FitProblem, x: np.ndarray) -> Callable[[np.ndarray], bo
     return is_feasible
 
 
-def equalities(constraints: tuple[Any, ...], point: np.ndarray) -> VectorFunction | None:
+def equalities(region: FeasibleRegion) -> VectorFunction | None:
     """One function for the rows that are held to one value, if there are any."""
-    parts = []
-    for constraint in constraints:
-        if isinstance(constraint, Mapping):
-            is_equal = str(constraint["type"]).lower() == "eq"
-        else:
-            is_equal = hasattr(constraint, "lb") and np.equal(constraint.lb, constraint.ub)
-        if np.any(is_equal):
-            parts.append((constraint, np.broadcast_to(np.ravel(is_equal), _values(constraint, point).shape)))
-    return (lambda p: np.concatenate([_values(each, p)[rows] for each, rows in parts])) if parts else None
+    if (rows := region.constraints) is None or not (is_equality := rows.tolerances > 0).any():
+        return None
+    is_linear = not is_equality[rows.linear :].any()
 
+    def values(p: np.ndarray) -> np.ndarray:
+        curved = np.zeros(rows.nonlinear) if is_linear else region.values(ASK_CONSTRAINTS, 0, p)
+        return np.append(rows.matrix @ p, curved)[is_equality]
 
-def _values(constraint: Any, p: np.ndarray) -> np.ndarray:
-    if isinstance(constraint, Mapping):
-        values = constraint["fun"](p.copy(), *constraint.get("args", ()))
-    elif hasattr(constraint, "fun"):
-        values = constraint.fun(p.copy())
-    else:
-        values = constraint.A @ p if hasattr(constraint, "A") else p
-    return np.hstack(values) if isinstance(values, list | tuple) else np.ravel(values)
+    return values

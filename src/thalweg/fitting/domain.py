@@ -16,7 +16,7 @@ import numpy as np
 from thalweg.compiler.interpreter.calls import intrinsic
 from thalweg.evaluators.limits.integrations import EndlessIntegration, IntegrationLimit
 from thalweg.evaluators.limits.reach import Reach
-from thalweg.fitting.constraints import feasibility
+from thalweg.fitting.constraints import feasibility, feasible_region
 from thalweg.fitting.problem import FitProblem, answers_of
 from thalweg.results.result import Result
 
@@ -163,7 +163,7 @@ def _falls_as_a_logarithm(problem: FitProblem, row: int, x: np.ndarray, has_conv
     """Whether each doubling of some parameter's distance, from zero or from itself, adds the same cost."""
     (lower, upper), arguments = problem.box(row if problem.batch else 0), problem.arguments(row)
 
-    is_feasible = feasibility(problem, x) or (lambda _: True)
+    is_feasible = feasibility(feasible_region(problem, x))
 
     def is_logarithmic(i: int | np.ndarray, pole: float, gap: float | np.ndarray) -> bool:
         points = np.tile(x, (4, 1))

@@ -9,7 +9,7 @@ from time import monotonic
 import numpy as np
 
 from thalweg.driver.refit import refit
-from thalweg.fitting.constraints import equalities, feasibility, flat_constraints
+from thalweg.fitting.constraints import equalities, feasibility, feasible_region, flat_constraints
 from thalweg.fitting.covariance import Options, remeasure
 from thalweg.fitting.curvature import independent
 from thalweg.fitting.domain import forgiving
@@ -110,7 +110,9 @@ def fit_of(form: Formulation, solution: Solution, options: Options, began: float
     held = is_feasible = None
     if problem.constraints and np.any(result.success):
         point = answers_of(fit)[row := int(np.argmax(result.success))]
-        every, is_feasible = equalities(problem.constraints, point), feasibility(problem, point)
+        region = feasible_region(problem, point)
+        region.constraints = region.with_implicit_equalities(point) or region.constraints
+        every, is_feasible = equalities(region), feasibility(region)
         if every and (kept := independent(every, point, *problem.box(row))):
             held, varied = (lambda p: every(p)[kept]), varied - len(kept)
     dof = None if form.points is None else form.points - varied

@@ -1,5 +1,6 @@
 """Constraints in the forms that users write, checked and reduced to rows."""
 
+import inspect
 import math
 import reprlib
 import warnings
@@ -111,10 +112,39 @@ def named_constraints(constraints: object) -> dict[str, object]:
     return {f"constraints[{i}]": constraint for i, constraint in enumerate(constraints)}
 
 
+def check_arguments(name: str, constraint: Any) -> None:
+    """Raises TypeError if the constraint's function needs more arguments than it will be given."""
+    if isinstance(constraint, Mapping):
+        function, args = constraint.get("fun"), constraint.get("args", ())
+    else:
+        function, args = getattr(constraint, "fun", constraint), ()
+    try:
+        signature = inspect.signature(function, follow_wrapped=False)  # type: ignore[arg-type]
+        given = signature.bind_partial(None, *args).arguments
+    except (TypeError, ValueError):
+        return
+    missing = [
+        p.name
+        for p in signature.parameters.values()
+        if p.name not in given and p.default is p.empty and p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)
+    ]
+    if missing:
+        raise TypeError(
+            f"{name} needs {', '.join(map(repr, missing))}, but a constraint gets only x and its own"
+            " dict's \"args\", never the cost's args or the rows of a batch. For a number that differs by"
+            " problem, add a variable and fix it with the bounds (values, values)."
+        ) from None
+
+
 def _read_parts(named: dict[str, object], probes: Probes) -> dict[str, RowGroup]:
     parts, rows = {}, 0
     for name, constraint in named.items():
-        if (part := _read_one(name, constraint, probes)).floors:
+        try:
+            part = _read_one(name, constraint, probes)
+        except TypeError:
+            check_arguments(name, constraint)  # Only now, as it would slow every small solve.
+            raise
+        if part.floors:
             parts[name], rows = part, rows + len(part.floors)
     _check_size(probes.points.size // len(probes.points), rows)
     return parts
@@ -325,7 +355,7 @@ def _limits(name: str, lb: ArrayLike, ub: ArrayLike, rows: int) -> tuple[list[fl
     except (TypeError, ValueError):
         raise ValueError(
             f"{name} has {rows} value{'s' * (rows != 1)}, so lb and ub must each be one number or as many,"
-            f" not {reprlib.repr(lb)} and {reprlib.repr(ub)}."
+            f" not {reprlib.repr(lb)} and {reprlib.repr(ub)}. They can't differ by problem."
         ) from None
     floors, ceilings = (limits * rows if len(limits) == 1 else limits for limits in (floors, ceilings))
     for row, (floor, ceiling) in enumerate(zip(floors, ceilings, strict=True)):
