@@ -1,6 +1,7 @@
 """Calls of the user's functions at points that no stepper proposed, which must keep the same promises."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, partial
 
@@ -92,6 +93,18 @@ class FeasibleRegion:
             return None
         near = np.clip(0, self.variables.lower, self.variables.upper) if near is None else near
         return with_implicit_equalities(self.constraints, partial(self.probe, ASK_CONSTRAINTS, 0), near)
+
+    def equalities(self) -> Callable[[np.ndarray], np.ndarray] | None:
+        """One function for the rows that are held to one value, if there are any."""
+        if (rows := self.constraints) is None or not (is_equality := rows.tolerances > 0).any():
+            return None
+        is_linear = not is_equality[rows.linear :].any()
+
+        def values(point: np.ndarray) -> np.ndarray:
+            curved = np.zeros(rows.nonlinear) if is_linear else self.values(ASK_CONSTRAINTS, 0, point)
+            return np.append(rows.matrix @ point, curved)[is_equality]
+
+        return values
 
     def probe(self, kind: int, problem: int, point: np.ndarray) -> np.ndarray:
         """Like `values`, but NaN where the point is not allowed or Python raises."""

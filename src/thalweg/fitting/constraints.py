@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from thalweg.engine.host import ASK_CONSTRAINTS
 from thalweg.evaluators.cost import Cost
 from thalweg.evaluators.region import FeasibleRegion
-from thalweg.fitting.problem import FitProblem, VectorFunction
+from thalweg.fitting.problem import FitProblem
 from thalweg.methods.feasible_sqp import constrain
 from thalweg.problem.constraint_forms import check_arguments
 
@@ -70,16 +69,3 @@ def feasibility(region: FeasibleRegion) -> Callable[[np.ndarray], bool]:
             return False
 
     return is_feasible
-
-
-def equalities(region: FeasibleRegion) -> VectorFunction | None:
-    """One function for the rows that are held to one value, if there are any."""
-    if (rows := region.constraints) is None or not (is_equality := rows.tolerances > 0).any():
-        return None
-    is_linear = not is_equality[rows.linear :].any()
-
-    def values(p: np.ndarray) -> np.ndarray:
-        curved = np.zeros(rows.nonlinear) if is_linear else region.values(ASK_CONSTRAINTS, 0, p)
-        return np.append(rows.matrix @ p, curved)[is_equality]
-
-    return values

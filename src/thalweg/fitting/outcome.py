@@ -9,7 +9,7 @@ from time import monotonic
 import numpy as np
 
 from thalweg.driver.refit import refit
-from thalweg.fitting.constraints import equalities, feasibility, feasible_region, flat_constraints
+from thalweg.fitting.constraints import feasibility, feasible_region, flat_constraints
 from thalweg.fitting.covariance import Options, remeasure
 from thalweg.fitting.curvature import independent
 from thalweg.fitting.domain import forgiving
@@ -112,7 +112,7 @@ def fit_of(form: Formulation, solution: Solution, options: Options, began: float
         point = answers_of(fit)[row := int(np.argmax(result.success))]
         region = feasible_region(problem, point)
         region.constraints = region.with_implicit_equalities(point) or region.constraints
-        every, is_feasible = equalities(region), feasibility(region)
+        every, is_feasible = region.equalities(), feasibility(region)
         if every and (kept := independent(every, point, *problem.box(row))):
             held, varied = (lambda p: every(p)[kept]), varied - len(kept)
     dof = None if form.points is None else form.points - varied

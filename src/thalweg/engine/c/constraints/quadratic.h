@@ -177,12 +177,13 @@ DEVICE_FN whole quadratic_find_blocker(const Quadratic *q, wide least) {
     return first;
 }
 
-// The error of limit i's value at the step, if its normal comes from differences.
+// The error of limit i's value at the step, if it is an equality whose normal comes from differences. Inequalities
+// may meet in a cusp, where a slope far below this error still bars the way.
 DEVICE_FN wide quadratic_noise(Team team, const Rows *r, const Quadratic *q, whole i) {
     const whole row = i - q->n;
-    if (row < r->linear || row >= r->linear + r->nonlinear) return 0;
+    if (row < r->linear || !row_is_equality(team, r, row)) return 0;
     GLOBAL const wide *normal = row_normal(team, r, q->jacobian, row);
-    wide roundings = row_is_equality(team, r, row) ? (wide)0.5f : 0;
+    wide roundings = (wide)0.5f;
     for (whole j = 0; j < q->n; j++) {
         const wide scale = variable_scale(team, r, j, q->roundings[j] / r->rounding);
         if (normal[j] != 0 && scale > 0) roundings += fabs(q->step[j]) / (ROOT_EPSILON * scale);

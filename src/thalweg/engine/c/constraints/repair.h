@@ -272,7 +272,8 @@ DEVICE_FN whole repair_judge(Team team, const Rows *r, const Block *block, const
     const bool is_comparable = slot->known && !repair_changed_scale(team, r, m);
     const wide distance = is_comparable ? point_distance(team, r, m->x, m->site) : INFINITY;
     rows_measure(team, r, m->at, m->x, rows);
-    const Grade grade = rows_grade(team, r, m->at, m->x, rows, distance < REPAIR_TRUSTED ? JACOBIAN_NEAR : JACOBIAN_FAR);
+    const whole evidence = distance < REPAIR_TRUSTED ? JACOBIAN_NEAR : JACOBIAN_FAR;
+    const Grade grade = rows_grade(team, r, m->at, m->x, rows, evidence);
     if (grade.blocked && block->sample && slot->steps == 0 && slot->draws < REPAIR_MOST_DRAWS - 1) {
         repair_redraw(team, r, block, m);
         return SLOT_BEGIN;
