@@ -114,7 +114,7 @@ def unpack(
             names = list(views)
         elif not afresh and arrays["state/ledger.status"][index] not in RESUMABLE:
             # It will never be stepped again, so whatever it shares with this engine's records is enough.
-            names = [n for n, view in views.items() if n in arrays and arrays[n].shape[1:] == view.shape[1:]]
+            names = [n for n, view in views.items() if n in arrays and _fits(arrays[n], view)]
         else:
             solver.start(record)
             fields = {name: arrays[f"state/ledger.{field}"][index] for name, field in _COUNTS.items()}
@@ -127,6 +127,11 @@ def unpack(
             views[name][0] = arrays[name][index]
         state.kept[row] = record.memory[0]
     return is_exact
+
+
+def _fits(stored: np.ndarray, view: np.ndarray) -> bool:
+    """An array of structs doesn't, once they have gained or lost a field."""
+    return stored.shape[1:] == view.shape[1:] and np.can_cast(stored.dtype, view.dtype, "unsafe")
 
 
 def _batch_digest(batch: tuple[np.ndarray, ...]) -> list[Any]:
