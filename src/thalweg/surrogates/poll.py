@@ -16,6 +16,7 @@ from thalweg.surrogates.trust_region import TrustRegion
 # Empirical. Lengths are in the unit cube.
 FIRST_REACH = 0.03  # Of a neighbour's descent.
 LEAST_STEPS, PATIENCE = 2, 4  # Of that descent: the fewest, and the most beyond one for each real variable.
+CALLS_PER_STEP = 4  # Calls that are under way together can't build on each other, so they count for less.
 SETTLED = 0.5  # A neighbour that leads becomes home once a step promises less than this share of its lead.
 RIVALS = 3  # The other values of a `Choice` that are tried: those with the best points.
 LONG_MOVE = 0.05  # A shorter one that has gained is doubled.
@@ -58,8 +59,8 @@ class Poll:
     def is_decided(self, space: UnitCube, samples: SampleSet, region: TrustRegion) -> bool:
         """Whether a neighbour's descent has beaten home, or gains too slowly to."""
         assert self.home is not None and self.start is not None
-        home = self.home.centre
-        if region.has_converged or len(region.costs) > len(space.reals) + PATIENCE:
+        home, steps = self.home.centre, len(region.costs) / (1 + np.sum(~samples.is_told) / CALLS_PER_STEP)
+        if region.has_converged or steps > len(space.reals) + PATIENCE:
             return True
         if region.centre == samples.ranked()[0]:
             return bool(region.promise <= SETTLED * (samples.costs[home] - samples.costs[region.centre]))
@@ -67,7 +68,7 @@ class Poll:
         merits = samples.costs + samples.excesses @ (self.home.multipliers or 0 * samples.excesses[home])
         is_own = samples.has_value & space.is_alike(samples.units, samples.units[self.start])
         least = merits[self.start :][is_own[self.start :]].min()
-        return bool(len(region.costs) >= LEAST_STEPS and least - merits[home] > merits[self.start] - least)
+        return bool(steps >= LEAST_STEPS and least - merits[home] > merits[self.start] - least)
 
     def lose(self, space: UnitCube, units: np.ndarray) -> None:
         self.losers.append(units[space.discrete].tolist())
