@@ -21,7 +21,6 @@ DEFAULT_EVALUATIONS = 1000  # For each parameter, where no limit is given.
 # Empirical. The spacings of probes for noise, as shares of the parameters. The longer find the jumps of an
 # adaptive solver, unless the residuals would bend by more than this share over them.
 SPACINGS, MAX_BEND = (1e-6, 1e-4, 3e-3), 0.03
-LEAST_NOISE = 1e-12  # As a share of the residuals' terms. More leaves forward differences too few digits.
 
 
 def obstacle_to_models(problem: FitProblem, setting: Setting) -> str | None:
@@ -85,7 +84,7 @@ def if_noisy(
 def _is_noisy(problem: FitProblem, x: np.ndarray, spacings: tuple[float, ...]) -> tuple[bool, int]:
     """Also returns the count of calls."""
     from thalweg.surrogates.residuals.models import Evaluation, SquaresProblem, answered
-    from thalweg.surrogates.residuals.stencil import probe_noise
+    from thalweg.surrogates.residuals.stencil import LEAST_NOISE, probe_noise
 
     (lower, upper), residuals, calls = problem.box(0), forgiving(problem).residuals, []
 
