@@ -49,6 +49,13 @@ def test_a_tiny_product_is_not_met_at_zero(product):
         assert result.fun == pytest.approx(2 * product**0.5, rel=1e-4, abs=0)
 
 
+@pytest.mark.parametrize("power", [2, 3])
+def test_differences_reach_a_multiple_root_at_zero(power):
+    holds = {"type": "eq", "fun": lambda x: x[0] ** power}
+    result = thalweg.minimize(distance, [0.7] * 3, constraints=holds, compile=False)
+    assert result.success and result.x == pytest.approx([0, *AIM[1:]], abs=1e-6)
+
+
 @pytest.mark.parametrize("how", ["minimize", "search"])
 def test_an_equality_may_be_missed_by_rounding_at_zero(how):
     holds = {"type": "eq", "fun": lambda x: x[0] + (0.1 + 0.2 - 0.3)}

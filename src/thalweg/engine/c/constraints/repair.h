@@ -264,6 +264,18 @@ DEVICE_FN bool repair_changed_scale(Team team, const Rows *r, const Repair *m) {
     return false;
 }
 
+// A last try for a multiple root at zero, such as that of x^2, which Newton's method only creeps up on: variables too
+// small for differences to resolve become zero. Returns whether the point moved.
+DEVICE_FN bool repair_try_zero(Team team, const Rows *r, const Repair *m) {
+    point_copy(m->best, m->x, r->size);
+    wide_set(m->best_values, 1, m->at.values, r->linear + r->nonlinear);
+    m->slot->steps = REPAIR_MOST_STEPS;
+    for (whole j = 0; j < r->size; j++) {
+        if (fabs(m->x[j]) < ROOT_EPSILON * variable_scale(team, r, j, m->x[j])) m->x[j] = variable_clamp(team, r, j, 0);
+    }
+    return point_distance(team, r, m->x, m->best) > 0;
+}
+
 // Judge the point by its values, which have just been measured, or by a new Jacobian.
 DEVICE_FN whole repair_judge(Team team, const Rows *r, const Block *block, const Repair *m) {
     GLOBAL RepairSlot *slot = m->slot;
@@ -290,6 +302,8 @@ DEVICE_FN whole repair_judge(Team team, const Rows *r, const Block *block, const
     if (grade.excused && grade.violation == 0 && distance > REPAIR_STALE) return repair_measure(r);
     const bool spent = slot->steps >= REPAIR_MOST_STEPS || (slot->fresh && progress > REPAIR_FUTILE);
     if (spent) slot->violation += grade.remainder;
+    const bool has_failed = spent && slot->violation > 0 && slot->candidate >= block->copies;
+    if (has_failed && repair_try_zero(team, r, m)) return SLOT_VALUES;
     if (!grade.unsafe || grade.violation == INFINITY || spent || slot->stuck) return repair_finish(team, block, m);
     if (slot->candidate < block->copies) {
         return grade.violation == 0 ? repair_finish(team, block, m) : repair_recover(team, r, block, m);
