@@ -176,7 +176,7 @@ def main(quick: bool, solvers=("thalweg", "tpe"), mocks=tuple(MOCKS), seeds=3, p
     if "overhead" in parts:
         measure_overhead(100 if quick else 1100)
     if "workers" in parts:
-        compare_workers(mocks[:3], seeds, max(budgets), 0.01 if quick else 0.5)
+        compare_workers(mocks, seeds, max(budgets), 0.01 if quick else 0.5)
 
 
 if __name__ == "__main__":
