@@ -1,5 +1,8 @@
 """Equalities in awkward units, and inequalities that together leave no room."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from scipy.optimize import LinearConstraint, linprog
@@ -157,3 +160,13 @@ def test_points_that_are_asked_for_meet_such_inequalities(tmp_path):
 def test_a_bool_in_a_dict_is_refused():
     with pytest.raises(TypeError, match="compare with 0"):
         thalweg.minimize(distance, [3, 3, 3], constraints=at_least_zero(lambda x: x[0] > 1))
+
+
+def test_constraints_with_room_load_no_scipy():
+    script = """if True:
+        import sys, thalweg
+        rows = [{"type": "ineq", "fun": lambda x: x[0] * x[1] - 4}, {"type": "eq", "fun": lambda x: x[2] - 1}]
+        thalweg.search(sum, [(0, 10)] * 3, constraints=rows, seed=0)
+        print("scipy.optimize" in sys.modules)
+    """
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "False"

@@ -21,6 +21,7 @@ SPARE_POINTS = 8  # Beyond those that determine a linear row. They keep out the 
 TEST_POINTS = 3  # These take no part in finding the weights.
 ROUNDINGS = 100  # The most that the weighted slacks may sum to.
 LEAST_WEIGHT = 1e-3  # Of the largest. A smaller one may be rounding; if not, a later round finds it.
+ROOM_SWEEPS, EQUALITY_STRESS = 30, 1e4
 
 Values = Callable[[np.ndarray], np.ndarray]
 
@@ -44,6 +45,8 @@ def with_implicit_equalities(rows: Constraints, functions: Values, near: np.ndar
         return None
     limits = _limits(rows, functions, _points_about(near, variables))
     is_open = np.isin(limits.rows, np.flatnonzero(is_inequality))
+    if not is_open.any() or _has_room(limits, ~is_open & (limits.rows < count), rows.rounding):
+        return None
     floors, ceilings, tolerances = rows.floors.copy(), rows.ceilings.copy(), rows.tolerances.copy()
     dependence = np.zeros(count + variables.size)
     while is_open.any() and (weights := _weights(limits, is_open, rows.rounding)) is not None:
@@ -84,6 +87,22 @@ def _limits(rows: Constraints, functions: Values, points: np.ndarray) -> Slacks:
         terms = abs(values) + abs(ends) + sizes * changes[owners]
         scales = terms.max(axis=0)
         return Slacks(owners, sides, scales, sides * (values - ends) / scales, terms / scales)
+
+
+def _has_room(limits: Slacks, is_equality: np.ndarray, rounding: float) -> bool:
+    """Whether a combination of the points is found that meets the equalities, and has slack in all else.
+
+    Then no weights can cancel, and most problems are spared the import of SciPy. The combination is sought
+    by alternating projections (Ho and Kashyap 1965).
+    """
+    stressed = limits.slacks * np.where(is_equality, EQUALITY_STRESS, 1)
+    _, sizes, axes = np.linalg.svd(stressed, full_matrices=False)
+    axes, reached = axes[sizes > rounding**0.5 * sizes[0]], np.zeros(len(is_equality))
+    for _ in range(ROOM_SWEEPS):
+        reached = axes @ np.where(is_equality, 0, np.maximum(reached, 1)) @ axes
+        if np.where(is_equality, abs(reached) < 0.1, reached > 0.1).all():
+            return True
+    return False
 
 
 def _weights(limits: Slacks, is_open: np.ndarray, rounding: float) -> np.ndarray | None:
