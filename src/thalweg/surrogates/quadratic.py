@@ -8,7 +8,7 @@ remainder. So any number of points will do, and where they outnumber the coeffic
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
+import scipy
 
 # Empirical. The prior variances of the parts of a model, where a change of the Hessian has 1.
 LINEAR, ISOTROPIC, CUBIC = 1e4, 1.0, 3.0
@@ -61,5 +61,5 @@ def _inverse_root(kernel: np.ndarray) -> np.ndarray:
     scales = kernel.diagonal() ** -0.5
     scaled = kernel * scales * scales[:, None]
     scaled.flat[:: len(kernel) + 1] += 1e-15 * len(kernel)
-    factor = lapack.dpotrf(scaled.T, lower=True, overwrite_a=True)[0]
-    return lapack.dtrtri(factor, lower=True, overwrite_c=True)[0] * scales
+    factor = scipy.linalg.lapack.dpotrf(scaled.T, lower=True, overwrite_a=True)[0]
+    return scipy.linalg.lapack.dtrtri(factor, lower=True, overwrite_c=True)[0] * scales

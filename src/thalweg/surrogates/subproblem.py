@@ -4,7 +4,7 @@ import warnings
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize, nnls
+import scipy  # It loads each part on first use. A fit that only looks for noise uses none.
 
 from thalweg.surrogates.quadratic import Quadratics
 
@@ -55,7 +55,7 @@ def best_step(models: Quadratics, excesses: np.ndarray, walls: HalfSpaces) -> np
         return slopes
 
     with warnings.catch_warnings(action="ignore"):
-        found = minimize(
+        found = scipy.optimize.minimize(
             lambda z: (models.at(z[:n])[0] + PENALTY * z[n], np.append(models.slopes(z[:n])[0], PENALTY)),
             np.append(np.zeros(n), excesses.max(initial=0)),
             jac=True,
@@ -85,7 +85,7 @@ def separating_wall(good: np.ndarray, bad: np.ndarray) -> HalfSpaces:
     sums = 100.0 * np.repeat(np.eye(2), [len(good), len(bad)], axis=1)  # Each hull's weights add up to 1.
     matrix, n = np.vstack([np.hstack([-good.T, bad.T]), sums]), good.shape[1]
     try:
-        normal = matrix[:n] @ nnls(matrix, np.append(np.zeros(n), [100.0, 100.0]))[0]
+        normal = matrix[:n] @ scipy.optimize.nnls(matrix, np.append(np.zeros(n), [100.0, 100.0]))[0]
     except (RuntimeError, np.linalg.LinAlgError):  # It didn't converge.
         normal = np.zeros(n)
     normal /= np.linalg.norm(normal) + 1e-300

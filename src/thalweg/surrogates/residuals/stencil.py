@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import lsq_linear
+import scipy
 
 from thalweg.surrogates.residuals.models import Calls, Evaluation, Round, SquaresProblem
 
@@ -218,7 +218,7 @@ def curvature_of(problem: SquaresProblem, stencil: Stencil, with_bends: bool = F
     matrix = np.vstack([matrix, np.diag(np.sqrt(np.clip(bends * with_bends, 1e-6, 1e100)))]) @ unframe
     pulls = np.append(pulls, 0 * x)
     ends = (problem.lower - x) * errors, (problem.upper - x) * errors
-    step = lsq_linear(matrix, -pulls, ends, method="bvls", tol=1e-14).x
+    step = scipy.optimize.lsq_linear(matrix, -pulls, ends, method="bvls", tol=1e-14).x
     gain = float(pulls @ pulls - np.sum((pulls + matrix @ step) ** 2))
     undetermined = np.linalg.norm(np.linalg.qr(axes[:, is_flat])[0], axis=1) > share
     return Curvature(factor @ factor.T, undetermined, step / errors, gain, np.sum(strengths[~is_flat] ** -2))
