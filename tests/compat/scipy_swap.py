@@ -7,6 +7,8 @@ import json
 import os
 from pathlib import Path
 
+import numpy as np
+
 from thalweg.compat.scipy._calls import ADAPTERS, ORIGINALS, listeners
 from thalweg.compat.scipy._summary import Summary
 from thalweg.compat.scipy._swap import swap
@@ -31,6 +33,7 @@ def pytest_collection_modifyitems(items):
 
 def pytest_runtest_logstart():
     solvers.clear()
+    np.random.seed(0)  # Some of the tests draw without a seed.
 
 
 def pytest_runtest_logreport(report):

@@ -77,8 +77,10 @@ class LocalProblem:
             return None
         return limit(name, max(float(np.ceil(real_number(name, self.options[name]))), 1))
 
-    def gradients(self, otherwise: int) -> int:
+    def gradients(self, nfev: int, otherwise: int) -> int:
         """SciPy's `njev`. The test of an answer often needs the cost alone."""
+        if self.cost.jac is True:  # Every call then returns a gradient.
+            return nfev
         return self.cost.jac.calls if isinstance(self.cost.jac, _CountedJac) else otherwise
 
     @property

@@ -132,7 +132,7 @@ def _outcome(problem: LocalProblem, solver: LbfgsB, result: "PlainResult") -> Op
         fun=np.float64(result.fun),
         jac=jac,
         nfev=result.nfev,
-        njev=problem.gradients(solver.gradients),
+        njev=problem.gradients(result.nfev, solver.gradients),
         nit=result.nit,
         status=code,
         message=message,

@@ -91,7 +91,7 @@ def _outcome(problem: LocalProblem, solver: Descent, result: "PlainResult") -> O
         jac=jac,
         nit=result.nit,
         nfev=result.nfev,
-        njev=problem.gradients(result.nit + 1 if is_differenced else solver.gradients),
+        njev=problem.gradients(result.nfev, result.nit + 1 if is_differenced else solver.gradients),
         status=code,
         message=message,
         success=result.success,
