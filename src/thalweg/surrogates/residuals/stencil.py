@@ -135,9 +135,7 @@ def lengthened(problem: SquaresProblem, stencil: Stencil, reach: np.ndarray) -> 
     one_way = np.minimum(growths, np.maximum(ahead, behind) / 2)
     is_central = both_ways / CENTRAL_NOISE >= one_way / ONE_SIDED_NOISE
     growths = np.where(is_central, both_ways, one_way)
-    blurs = (
-        np.where(is_central, 1, ONE_SIDED_NOISE / CENTRAL_NOISE) / growths
-    )  # The errors that would be left.
+    blurs = np.where(is_central, 1, ONE_SIDED_NOISE / CENTRAL_NOISE) / growths  # The errors to be left.
     if not len(weak := np.flatnonzero((strengths < CLEAR) & (blurs < WORTHWHILE))):
         return None
     a = (growths * np.where(ahead >= behind, 1, -1) * CENTRAL_NOISE * noise)[weak, None]

@@ -24,9 +24,7 @@ class LeastSquares:
     linear: tuple[int, ...]
     terms: tuple[tuple[int, ...], ...]
     has_solver: bool  # Whose steps may make the residuals jump.
-    is_loose: (
-        bool  # Whether its tolerance is so loose that the Gram matrix leaves out the slope of its error.
-    )
+    is_loose: bool  # Whether its tolerance is so loose that the Gram matrix leaves out its error's slope.
     rows: int  # The residuals, at most.
 
 

@@ -197,7 +197,8 @@ DEVICE_FN wide newton_rounding_growth(Newton run) {
 
 // Variables that cancel, as an offset does in a variance, add rounding as they grow, and at last an underflow. The
 // first effect is faint, as a real one may be, but only a real one goes on growing with one sign. And only a real dip
-// is much the same at the points just short of it, or a real rise no higher there. Returns whether that has dealt with this rung.
+// is much the same at the points just short of it, or a real rise no higher there.
+// Returns whether that has dealt with this rung.
 DEVICE_FN bool newton_screen_rung(Newton run) {
     NewtonState *state = run.state;
     NewtonScan *scan = &state->scan;
